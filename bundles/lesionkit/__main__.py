@@ -1,0 +1,3 @@
+from lesionkit.cli import main
+
+main()

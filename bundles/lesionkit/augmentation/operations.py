@@ -1,0 +1,87 @@
+"""Batched operations on (batch, channel, x, y, z), with one set of parameters a crop.
+
+None of them copies from the host or waits for the device, so they can run inside a CUDA graph.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def uniform(like: Tensor, low: float, high: float, *shape: int) -> Tensor:
+    """A draw of `shape` for each crop of `like`."""
+    return torch.empty((len(like), *shape), device=like.device).uniform_(low, high)
+
+
+def per_crop(values: Tensor) -> Tensor:
+    return values.view(-1, 1, 1, 1, 1)
+
+
+def signs(flipped: Tensor) -> Tensor:
+    return 1 - 2 * flipped.float()
+
+
+def rotation_2d(angles: Tensor) -> Tensor:
+    cos, sin = angles.cos(), angles.sin()
+    return torch.stack([cos, -sin, sin, cos], dim=-1).unflatten(-1, (2, 2))
+
+
+def rotation_3d(angles: Tensor) -> Tensor:
+    """(batch, 3) radians to matrices that turn about x, then y, then z."""
+    turns = torch.zeros((*angles.shape, 3, 3), device=angles.device)
+    turns[..., 0, 0].fill_(1)
+    turns[..., 1:, 1:] = rotation_2d(angles)
+    about_x, about_y, about_z = (turns[:, axis].roll((axis, axis), (1, 2)) for axis in range(3))
+    return about_z @ about_y @ about_x
+
+
+def _offsets(side: int, like: Tensor) -> Tensor:
+    return torch.arange(side, device=like.device) - (side - 1) / 2
+
+
+def warp(images: Tensor, matrices: Tensor) -> Tensor:
+    """Give the voxel at offset p from the centre the value found at `matrix @ p`, linearly interpolated."""
+    sides = images.shape[2:]
+    # grid_sample wants z, y, x, each from -1 to 1.
+    scaled = torch.stack([matrices[:, axis] * (2 / sides[axis]) for axis in (2, 1, 0)], dim=-1)
+    x, y, z = (_offsets(side, images)[:, None] * scaled[:, None, axis] for axis, side in enumerate(sides))
+    grid = (x[:, :, None] + y[:, None])[:, :, :, None] + z[:, None, None]
+    return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+
+
+def warp_in_plane(images: Tensor, matrices: Tensor) -> Tensor:
+    """`warp` with (batch, 2, 2) matrices, the same for every slice."""
+    sides = images.shape[2:4]
+    scaled = torch.stack([matrices[:, axis] * (2 / sides[axis]) for axis in (1, 0)], dim=-1)
+    x, y = (_offsets(side, images)[:, None] * scaled[:, None, axis] for axis, side in enumerate(sides))
+    planes = images.movedim(-1, 2).flatten(1, 2)
+    warped = functional.grid_sample(planes, x[:, :, None] + y[:, None], padding_mode="border", align_corners=False)
+    return warped.unflatten(1, (images.shape[1], -1)).movedim(2, -1)
+
+
+def gaussian_matrices(sigmas: Tensor, side: int, radius: int | None = None) -> Tensor:
+    """(batch, side, side) matrices that blur one axis. Rows sum to 1, so edges do not darken."""
+    steps = torch.arange(side, device=sigmas.device)
+    distances = (steps[:, None] - steps).abs()
+    weights = (-0.5 * (distances / sigmas.view(-1, 1, 1).clamp_min(1e-3)).square()).clamp_min(-20).exp()
+    weights = weights * (weights > 1e-6)
+    if radius is not None:
+        weights = weights * (distances <= radius)
+    return weights / weights.sum(dim=-1, keepdim=True)
+
+
+def blur(images: Tensor, sigmas: Tensor, radius: int | None = None) -> Tensor:
+    """Gaussian blur as three matrix products. `sigmas` is (batch, 3), in voxels."""
+    batch, channels, width, height, depth = images.shape
+    along_x, along_y, along_z = (
+        gaussian_matrices(sigmas[:, axis], side, radius).to(images.dtype) for axis, side in enumerate(images.shape[2:])
+    )
+    result = images.reshape(batch, -1, depth) @ along_z.mT
+    result = along_y[:, None] @ result.view(batch, -1, height, depth)
+    result = along_x[:, None] @ result.view(batch, channels, width, -1)
+    return result.view(images.shape)
+
+
+def gamma(images: Tensor, exponents: Tensor) -> Tensor:
+    """Noise makes some values negative: they keep their sign."""
+    return images.abs().pow_(per_crop(exponents)).copysign_(images)

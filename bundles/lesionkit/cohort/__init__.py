@@ -1,0 +1,1 @@
+"""Who is in the study: manifests, labels and patient-level folds."""

@@ -1,0 +1,46 @@
+"""From the label that a user typed to a class."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from lesionkit.errors import UserError
+
+_UNLABELLED = re.compile(r"|-+|\?|#?n/?a|nan|null|none|-1(\.0+)?|nos ?/ ?nec|not available|unknown")
+
+
+def tidy(text: str) -> str:
+    return " ".join(text.casefold().replace("_", " ").replace("–", "-").replace("−", "-").split())
+
+
+def is_blank(text: str) -> bool:
+    return _UNLABELLED.fullmatch(tidy(text)) is not None
+
+
+class Labels:
+    """The classes of a task, in the order of the network's outputs. The last of two is the positive one.
+
+    `spellings` maps a class to a pattern for its other names, in lower case.
+    """
+
+    def __init__(self, classes: Sequence[str], spellings: Mapping[str, str] | None = None) -> None:
+        self.classes = [str(name) for name in classes]
+        self.spellings = {name: pattern for name, pattern in (spellings or {}).items() if name in self.classes}
+        if len({tidy(name) for name in self.classes}) < max(len(self.classes), 2):
+            raise UserError(f"classes needs two or more different names, not {self.classes}.")
+
+    def __call__(self, row: Mapping[str, str]) -> str | None:
+        """The class of a manifest row, or None if it is unlabelled."""
+        typed = row.get("label", "")
+        text = tidy(typed)
+        for name in self.classes:
+            if text == tidy(name):
+                return name
+        if is_blank(text):
+            return None
+        for name, pattern in self.spellings.items():
+            if re.fullmatch(pattern, text):
+                return name
+        binary = len(self.classes) == 2
+        if binary and re.fullmatch(r"[01]([.,]0+)?", text):
+            return self.classes[int(text[0])]
+        raise UserError(f"unknown label {typed!r}. Valid: {', '.join(self.classes)}{' (or 0, 1)' if binary else ''}")

@@ -1,0 +1,52 @@
+"""The error for a user's mistake, as opposed to a fault in the program."""
+
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """Bad input. The message names the case and the cause, and is shown with no traceback."""
+
+
+def user_message(error: BaseException | None) -> str | None:
+    """The plain message behind `error`, if there is one: MONAI wraps what its components raise."""
+    while error is not None:
+        if isinstance(error, UserError):
+            return str(error)
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return f"The disk is full ({error}). Earlier files are intact: free some space and run the command again."
+        if isinstance(error, PermissionError | NotADirectoryError | FileExistsError):
+            return f"Cannot use {error.filename}: {error.strerror}."
+        if type(error).__name__ == "OutOfMemoryError":
+            return "The GPU ran out of memory. Lower --resident_gb or --batch_size, or close other programs on it."
+        error = error.__cause__ or error.__context__
+    return None
+
+
+@contextmanager
+def plain_exit() -> Iterator[None]:
+    """Turn a user's mistake into its message and a non-zero exit."""
+    try:
+        yield
+    except Exception as error:
+        if (message := user_message(error)) is None:
+            raise
+        raise SystemExit(f"Error: {message}") from None
+
+
+def listing(items: Iterable[object], limit: int = 20) -> str:
+    """One indented line an item, cut off after `limit`."""
+    lines = [f"\n  {item}" for item in items]
+    return "".join(lines[:limit]) + (f"\n  … and {len(lines) - limit} more" if len(lines) > limit else "")
+
+
+def choice(name: str, value: object, valid: Iterable[str]) -> str:
+    """`value` if it is one of `valid`, else an error that gives them."""
+    options = list(valid)
+    if value not in options:
+        near = get_close_matches(str(value), options, n=1)
+        hint = f" Did you mean {near[0]}?" if near else ""
+        raise UserError(f"{name} cannot be {value!r}. Valid: {', '.join(options)}.{hint}")
+    return str(value)

@@ -1,0 +1,115 @@
+"""Writing files whole or not at all, with users' text kept as text."""
+
+import hashlib
+import json
+import math
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from lesionkit.errors import UserError
+
+_FORMULA = r"(?![+-]?[\d.]+$)[=+\-@\t\r]"
+_TEXT_COLUMNS = ("case_id", "patient_id", "label", "prediction", "domain", "train_domain", "message")
+
+
+@contextmanager
+def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is complete. `durable` also survives a power cut."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("wb") as stream:
+            yield stream
+            if durable:
+                stream.flush()
+                os.fsync(stream.fileno())
+        partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as stream:
+        stream.write(text.encode())
+
+
+def json_text(content: Any) -> str:
+    """JSON in which an undefined number is null."""
+    return json.dumps(_with_nulls(content), indent=2, allow_nan=False) + "\n"
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json_text(content))
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON: {error}") from None
+
+
+def _with_nulls(content: Any) -> Any:
+    if isinstance(content, dict):
+        return {str(key): _with_nulls(value) for key, value in content.items()}
+    if isinstance(content, list | tuple):
+        return [_with_nulls(value) for value in content]
+    return None if isinstance(content, float) and not math.isfinite(content) else content
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    guarded = table.copy()
+    for name in table.columns:
+        if not pd.api.types.is_numeric_dtype(table[name]):
+            guarded[name] = [f"'{c}" if isinstance(c, str) and re.match(_FORMULA, c) else c for c in table[name]]
+    write_text(path, guarded.to_csv(index=False, lineterminator="\n"))
+
+
+def unguarded(cell: str) -> str:
+    """Undo the apostrophe of `write_csv`."""
+    return cell[1:] if cell.startswith("'") and re.match(_FORMULA, cell[1:]) else cell
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    """Read back a table of results, with its ids as typed."""
+    return pd.read_csv(path, converters=dict.fromkeys(_TEXT_COLUMNS, unguarded), float_precision="round_trip")
+
+
+def file_name(text: str) -> str:
+    """`text` as one harmless path component. Different texts get different names."""
+    name = re.sub(r'[\x00-\x1f<>:"/\\|?*%]|^\.|\.$', lambda match: f"%{ord(match[0]):02X}", text)
+    return name if len(name.encode()) <= 150 else f"{name[:32]}-{digest(text)}"
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+def sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Keep other runs out of `folder`. The lock dies with its process, so a killed run leaves none."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"Another run is using {folder}. Wait for it, or choose another folder.") from None
+    with lock:
+        for leftover in folder.glob(".*.partial"):
+            leftover.unlink()
+        yield

@@ -1,0 +1,1 @@
+"""From files to crops: read, locate, crop, cache."""

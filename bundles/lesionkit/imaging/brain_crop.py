@@ -1,0 +1,54 @@
+"""VariViT's crop: a cube round the tumour, whose side follows the tumour's size."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from lesionkit.errors import UserError
+from lesionkit.imaging.crop import CropLesiond, Placement
+from lesionkit.imaging.lesion import Lesion
+from lesionkit.imaging.quality import brain_notes
+from lesionkit.imaging.volume import Grid, Volume
+
+
+class CropBrainLesiond(CropLesiond):
+    """`sizes` and `thresholds` are in mm. A tumour under `min_extent_mm` is cropped, but flagged as out of range."""
+
+    def __init__(
+        self,
+        keys: Sequence[str],
+        sizes: Sequence[int] = (64, 80, 96),
+        thresholds: Sequence[float] = (67, 87),
+        voxel_mm: float = 1.0,
+        percentiles: Sequence[float] = (0.1, 99.9),
+        min_extent_mm: float = 0.0,
+    ) -> None:
+        super().__init__(keys, percentiles)
+        if len(thresholds) != len(sizes) - 1 or sorted(sizes) != list(sizes) or sorted(thresholds) != list(thresholds):
+            raise UserError(f"crop_sizes {sizes} and size_thresholds {thresholds} must rise, with one threshold fewer.")
+        self.sizes, self.thresholds = tuple(sizes), tuple(thresholds)
+        self.voxel_mm, self.min_extent_mm = float(voxel_mm), float(min_extent_mm)
+
+    def size_for(self, extent: float) -> int:
+        """Under 67 mm gives 64, 67 to 87 gives 80, and over 87 gives 96: the middle bins own both their ends."""
+        passed = [extent >= limit if index == 0 else extent > limit for index, limit in enumerate(self.thresholds)]
+        return self.sizes[sum(passed)]
+
+    def place(self, volumes: Mapping[str, Volume], lesion: Lesion, extent: float) -> Placement:
+        if lesion.mask is None:
+            raise UserError("there is no mask, and the crop's size comes from it: a point is not enough")
+        reference = volumes[self.keys[0]]
+        size = self.size_for(extent)
+        grid = Grid.around(lesion.center, reference.axes, [self.voxel_mm] * 3, [round(size / self.voxel_mm)] * 3)
+        # Move by under half a voxel onto the scan's own voxels, so that they need no interpolation.
+        start = reference.grid.indices(grid.affine[:3, 3])
+        shift = np.where(np.isclose(reference.spacing, self.voxel_mm, atol=1e-3), np.floor(start + 0.501) - start, 0)
+        grid = grid.part(shift, grid.shape)
+        notes = list(brain_notes(volumes))
+        if extent > self.sizes[-1]:
+            notes.append(f"the tumour ({extent:.0f} mm) is wider than the largest crop ({self.sizes[-1]} mm)")
+        if extent < self.min_extent_mm:
+            notes.append(
+                f"out of range: the lesion ({extent:.0f} mm) is under the {self.min_extent_mm:g} mm trained on"
+            )
+        return Placement(grid, grid, size, notes)

@@ -1,0 +1,113 @@
+"""The disk cache of crops. An entry is a line with a checksum, a line of JSON, and the voxels in half precision."""
+
+import hashlib
+import io
+import json
+import os
+import pickle
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from isal import isal_zlib
+from monai.transforms import Transform
+
+from lesionkit.cohort.case import Case
+from lesionkit.errors import UserError
+from lesionkit.files import digest, replacing
+
+Facts = dict[str, Any]
+"""What `CropLesiond` says of a crop, with the entry's `stored_shape` and `checksum`."""
+
+
+def default_cache_dir() -> str:
+    return str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lesionkit")
+
+
+@cache
+def _code_version() -> str:
+    """Any change to the imaging code makes new entries."""
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+
+
+def _settings_version(transforms: Sequence[Transform]) -> str:
+    stream = io.BytesIO()
+    pickler = pickle.Pickler(stream, protocol=4)
+    pickler.fast = True  # Without the memo, equal settings give equal bytes.
+    pickler.dump(list(transforms))
+    return hashlib.sha256(stream.getvalue()).hexdigest()
+
+
+def _file_version(value: str) -> list[Any]:
+    """Size and times of a file, or of each file in a folder. The change time catches copies that keep the other."""
+    path = Path(value)
+    try:
+        if path.is_dir():
+            files = sorted(path.iterdir())
+        elif path.suffix.lower() in (".mhd", ".nhdr"):  # Their voxels lie in a file beside them.
+            files = sorted(file for file in path.parent.iterdir() if file.name.startswith(path.stem))
+        else:
+            files = [path]
+        return [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in files]
+    except (OSError, ValueError):
+        return []  # Reading it will give the message.
+
+
+class CropCache:
+    """The results of `transforms`, rebuilt when a file, a setting or the entry itself has changed."""
+
+    def __init__(self, transforms: Sequence[Transform], folder: str | Path) -> None:
+        self.transforms = list(transforms)
+        self.folder = Path(folder)
+        self._version = [_code_version(), _settings_version(transforms)]
+
+    def entry(self, case: Case) -> Path:
+        files = {key: _file_version(value) for key, value in case.inputs.items() if Path(value).is_absolute()}
+        name = digest([self._version, dict(case.inputs), files])
+        return self.folder / name[:2] / f"{name}.crop"
+
+    def facts(self, case: Case, entry: Path) -> Facts:
+        """Describe the crop, making it first if need be. The voxels of an existing entry are not read."""
+        try:
+            with entry.open("rb") as stream:
+                return _read_facts(stream)
+        except (FileNotFoundError, ValueError):
+            return self._build(case, entry)[0]
+
+    def image(self, case: Case, entry: Path, pinned: bool = False) -> torch.Tensor:
+        try:
+            with entry.open("rb") as stream:
+                facts = _read_facts(stream)
+                image = torch.empty(facts["stored_shape"], dtype=torch.float16, pin_memory=pinned)
+                buffer = image.view(-1).view(torch.uint8).numpy().data
+                if stream.readinto(buffer) == len(buffer) and isal_zlib.crc32(buffer) == facts["checksum"]:
+                    return image
+        except (FileNotFoundError, ValueError):
+            pass
+        if self.entry(case) != entry:
+            raise UserError(f"The files of case {case.case_id} changed while this run was using them.")
+        return self._build(case, entry)[1]
+
+    def _build(self, case: Case, entry: Path) -> tuple[Facts, torch.Tensor]:
+        data: Any = dict(case.inputs)
+        for transform in self.transforms:
+            data = transform(data)
+        image = data["image"].as_tensor().half().contiguous()
+        voxels = image.view(-1).view(torch.uint8).numpy().data
+        facts = {**data["lesion"], "stored_shape": list(image.shape), "checksum": isal_zlib.crc32(voxels)}
+        header = json.dumps(facts).encode() + b"\n"
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Crops are patient data.
+        with replacing(entry, durable=False) as stream:
+            stream.write(b"%d\n" % isal_zlib.crc32(header) + header)
+            stream.write(voxels)
+        return facts, image
+
+
+def _read_facts(stream: io.BufferedReader) -> Facts:
+    checksum, header = int(stream.readline(16)), stream.readline(2**20)
+    if isal_zlib.crc32(header) != checksum:
+        raise ValueError("damaged entry")
+    return json.loads(header)

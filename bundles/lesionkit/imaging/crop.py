@@ -1,0 +1,125 @@
+"""What the brain and prostate crops share: from loaded sequences to one scaled, lesion-centred stack."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import Transform
+from nibabel.affines import apply_affine
+
+from lesionkit.errors import UserError
+from lesionkit.imaging.intensity import scale_to_unit
+from lesionkit.imaging.lesion import Lesion, locate_lesion
+from lesionkit.imaging.loading import as_volume
+from lesionkit.imaging.quality import fingerprint, require_lesion_in_tissue
+from lesionkit.imaging.resample import resample
+from lesionkit.imaging.volume import Grid, Volume
+
+_POINT_RADIUS_MM = 5.0
+
+
+@dataclass
+class Placement:
+    grid: Grid
+    """What the network sees."""
+    patch: Grid
+    """What is sampled: `grid`, or more round it for augmentation to turn into view."""
+    crop_size: int | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+class CropLesiond(Transform):
+    """Stack the sequences round the lesion in `image`, each scaled to [0, 1], and describe the result in `lesion`.
+
+    Values are rounded to half precision, so a crop from the cache equals a fresh one.
+    """
+
+    order = 1
+
+    def __init__(self, keys: Sequence[str], percentiles: Sequence[float]) -> None:
+        if len(percentiles) != 2 or not 0 <= percentiles[0] < percentiles[1] <= 100:
+            raise UserError(f"percentiles must be two rising numbers from 0 to 100, not {percentiles}.")
+        self.keys = tuple(keys)
+        self.percentiles = tuple(map(float, percentiles))
+
+    def place(self, volumes: Mapping[str, Volume], lesion: Lesion, extent: float) -> Placement:
+        raise NotImplementedError
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        volumes = self._volumes(data)
+        lesion = locate_lesion(data)
+        extent = lesion.extent(volumes[self.keys[0]].axes)
+        for key, volume in volumes.items():
+            require_lesion_in_tissue(key, volume, lesion, extent)
+        placement = self.place(volumes, lesion, extent)
+        notes = [note for volume in (*volumes.values(), lesion.mask) if volume for note in volume.notes]
+        image = torch.empty((len(volumes), *placement.patch.shape), dtype=torch.float16)
+        for channel, (key, volume) in zip(image, volumes.items(), strict=True):
+            values, holes = resample(volume, placement.patch, self.order)
+            if holes:
+                notes.append(f"{key} has {holes} NaN or infinite voxel(s) near the lesion, read as background")
+            channel.copy_(
+                scale_to_unit(values, placement.grid.shape, self.percentiles, f"{key} ({volume.name})").half()
+            )
+        for (one, first), (other, second) in combinations(zip(volumes, image, strict=True), 2):
+            if torch.equal(first, second):
+                raise UserError(f"{one} and {other} are the same image ({volumes[other].name})")
+        facts = {
+            "center": lesion.center.tolist(),
+            "extent_mm": extent if lesion.mask else None,
+            "volume_ml": lesion.volume_ml,
+            "crop_size": placement.crop_size,
+            "affine": placement.grid.affine.tolist(),
+            "shape": list(placement.grid.shape),
+            "means": _mean_intensities(image, placement.patch, lesion),
+            "outline": _middle_slice(lesion, placement.grid),
+            "scan": fingerprint(volumes.get("t2", volumes[self.keys[0]])),
+            "notes": [*notes, *placement.notes],
+        }
+        return {**data, "image": MetaTensor(image, affine=torch.from_numpy(placement.patch.affine)), "lesion": facts}
+
+    def _volumes(self, data: Mapping[str, Any]) -> dict[str, Volume]:
+        given = {key: data.get(key) for key in self.keys}
+        if given[self.keys[0]] is None and isinstance(data.get("image"), MetaTensor):
+            given[self.keys[0]] = data["image"]  # MONAI Deploy calls its first input `image`.
+        if missing := [key for key, image in given.items() if image is None]:
+            raise UserError(f"the sequence(s) {', '.join(missing)} are missing")
+        return {key: as_volume(image, key).canonical() for key, image in given.items()}
+
+
+def _points(grid: Grid) -> np.ndarray:
+    return apply_affine(grid.affine, np.moveaxis(np.indices(grid.shape), 0, -1))
+
+
+def _mean_intensities(image: torch.Tensor, patch: Grid, lesion: Lesion) -> list[float]:
+    """Each sequence's mean in the lesion, or within 5 mm of a point, on a sample of positions."""
+    if lesion.mask is None:
+        points = _points(Grid.around(lesion.center, np.eye(3), [1.0] * 3, [11] * 3)).reshape(-1, 3)
+        points = points[np.linalg.norm(points - lesion.center, axis=1) <= _POINT_RADIUS_MM]
+    else:
+        mask = lesion.mask.canonical()
+        step = max(1, min(mask.data.shape) // 12)
+        points = apply_affine(mask.affine, np.argwhere(mask.data[::step, ::step, ::step]) * step)
+    points = np.vstack([points[patch.contains(points)], lesion.center])
+    return [float(Volume(channel, patch.affine).at(points).mean(dtype=float)) for channel in image.numpy()]
+
+
+def _middle_slice(lesion: Lesion, grid: Grid) -> str | None:
+    """The mask on the crop's middle axial slice, packed for JSON."""
+    if lesion.mask is None:
+        return None
+    inside = lesion.mask.at(_points(grid.part((0, 0, grid.shape[2] // 2), (*grid.shape[:2], 1))))
+    return base64.b64encode(np.packbits(inside.astype(bool))).decode()
+
+
+def unpack_outline(facts: Mapping[str, Any]) -> np.ndarray | None:
+    if facts["outline"] is None:
+        return None
+    width, height = facts["shape"][:2]
+    bits = np.unpackbits(np.frombuffer(base64.b64decode(facts["outline"]), np.uint8), count=width * height)
+    return bits.reshape(width, height)

@@ -1,0 +1,51 @@
+"""Reading single files through itk, which is imported on first use because that takes seconds."""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lesionkit.errors import UserError
+from lesionkit.imaging.volume import LPS_TO_RAS, Volume, require_readable_size
+
+ITK_LOCK = threading.RLock()
+"""itk loads its modules lazily, which is not safe across threads."""
+
+IO_BY_SUFFIX = {".mha": "MetaImageIO", ".mhd": "MetaImageIO", ".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO"}
+
+
+def new_io(kind: str) -> Any:
+    with ITK_LOCK:
+        import itk
+
+        itk.Object.GlobalWarningDisplayOff()
+        return getattr(itk, kind).New()
+
+
+def read_with_itk(path: Path, io: Any) -> Volume:
+    """Read one file. `io` holds its tags afterwards."""
+    with ITK_LOCK:
+        import itk
+
+        reader = itk.ImageFileReader[itk.Image[itk.F, 3]].New()
+        reader.SetFileName(str(path))
+        reader.SetImageIO(io)
+        try:
+            reader.UpdateOutputInformation()
+            shape = [io.GetDimensions(axis) for axis in range(io.GetNumberOfDimensions())]
+            if io.GetNumberOfComponents() > 1:
+                shape.append(io.GetNumberOfComponents())
+            require_readable_size(path, shape)
+            if len(shape) < 3 or io.GetNumberOfComponents() > 1 or any(side > 1 for side in shape[3:]):
+                raise UserError(f"{path} has the shape {tuple(shape)}, but one 3D volume is needed")
+            reader.Update()
+        except RuntimeError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise UserError(f"{path} is truncated, damaged or of another type ({cause})") from None
+        image = reader.GetOutput()
+        affine = np.eye(4)
+        affine[:3, :3] = itk.array_from_matrix(image.GetDirection()) * np.array(tuple(image.GetSpacing()))
+        affine[:3, 3] = tuple(image.GetOrigin())
+        data = np.array(itk.PyBuffer[type(image)].GetArrayViewFromImage(image)).T
+    return Volume(data, LPS_TO_RAS @ affine, str(path))

@@ -1,0 +1,102 @@
+"""Reading a case's files, in any supported format."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import Transform
+
+from lesionkit.errors import UserError
+from lesionkit.imaging.dicom import read_dicom
+from lesionkit.imaging.itk_formats import IO_BY_SUFFIX, new_io, read_with_itk
+from lesionkit.imaging.nifti import read_nifti
+from lesionkit.imaging.volume import Volume
+
+
+def read_volume(source: str | Path, channels: int = 1) -> Volume:
+    """Read NIfTI, MHA, NRRD or DICOM. Several `channels` are the last axis."""
+    path = Path(source)
+    if not path.exists():
+        raise UserError(f"{path} does not exist")
+    try:
+        if path.is_file() and path.name.lower().endswith((".nii", ".gz")):
+            volume = read_nifti(path)
+        elif path.is_file() and path.suffix.lower() in IO_BY_SUFFIX:
+            volume = read_with_itk(path, new_io(IO_BY_SUFFIX[path.suffix.lower()]))
+        else:
+            volume = read_dicom(path)
+    except MemoryError:
+        raise UserError(f"{path} is too large for the memory that is free") from None
+    except PermissionError:
+        raise UserError(f"{path} cannot be read: permission denied") from None
+    shape = volume.data.shape
+    if len(shape) < 3 or np.prod(shape[3:]) != channels:
+        needed = "one 3D volume is" if channels == 1 else f"{channels} sequences are"
+        raise UserError(f"{path} has the shape {shape}, but {needed} needed")
+    return replace(volume, data=volume.data.reshape(shape[:3] if channels == 1 else (*shape[:3], channels), order="A"))
+
+
+def as_tensor(volume: Volume) -> MetaTensor:
+    """A channel-first view, as MONAI's transforms expect."""
+    meta = {"filename_or_obj": volume.name, "notes": volume.notes}
+    return MetaTensor(torch.from_numpy(volume.data)[None], affine=torch.from_numpy(volume.affine), meta=meta)
+
+
+def as_volume(image: Any, key: str) -> Volume:
+    """The reverse of `as_tensor`. It also takes the tensors that MONAI Deploy hands in."""
+    if not isinstance(image, MetaTensor):
+        raise UserError(f"{key} must be a path or a MetaTensor with its affine, not {type(image).__name__}")
+    data = image.as_tensor().cpu().numpy()
+    if data.ndim == 4 and len(data) == 1:
+        data = data[0]
+    if data.ndim != 3:
+        raise UserError(f"{key} has the shape {data.shape}, but one 3D volume is needed")
+    name = str(image.meta.get("filename_or_obj", key))
+    return Volume(data, image.affine.cpu().double().numpy(), name, tuple(image.meta.get("notes", ())))
+
+
+class LoadImagesd(Transform):
+    """Read the sequences named in `keys`, and `mask`, without converting their voxels.
+
+    MONAI Label's forms are taken too: `image` as a 4D file or a list of files in the order of `keys`, and the mask
+    as `label`. MONAI Deploy drops this transform by its name.
+    """
+
+    def __init__(self, keys: Sequence[str]) -> None:
+        self.keys = tuple(keys)
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        result = dict(data)
+        if not any(key in result for key in self.keys):
+            result.update(self._sequences_in(result.get("image")))
+        if (
+            result.get("mask") is None
+            and isinstance(result.get("label"), str | Path)
+            and Path(result["label"]).is_file()
+        ):
+            result["mask"] = result["label"]
+        for key in (*self.keys, "mask"):
+            if isinstance(result.get(key), str | Path):
+                try:
+                    result[key] = as_tensor(read_volume(result[key]))
+                except UserError as error:
+                    raise UserError(f"{key}: {error}") from None
+        return result
+
+    def _sequences_in(self, image: Any) -> dict[str, Any]:
+        needed = f"The sequences are {', '.join(self.keys)}, in that order"
+        if isinstance(image, str | Path):
+            try:
+                stack = read_volume(image, channels=len(self.keys))
+            except UserError as error:
+                raise UserError(f"{error}. {needed}") from None
+            return {key: as_tensor(replace(stack, data=stack.data[..., index])) for index, key in enumerate(self.keys)}
+        if isinstance(image, list | tuple):
+            if len(image) != len(self.keys):
+                raise UserError(f"{len(image)} file(s) were given. {needed}")
+            return dict(zip(self.keys, image, strict=True))
+        return {}

@@ -1,0 +1,67 @@
+"""Checks on whole scans, made on a thin sample of their voxels so that they cost little."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from nibabel.affines import apply_affine
+
+from lesionkit.errors import UserError
+from lesionkit.imaging.lesion import Lesion
+from lesionkit.imaging.volume import Grid, Volume, position_text
+
+_TISSUE_LEVEL = 0.05  # Of the scan's range of intensities, above its background.
+_TISSUE_REACH_MM = 10.0
+_SAMPLES_AN_AXIS = 24
+
+
+def _thinned(volume: Volume) -> Volume:
+    steps = [max(1, side // _SAMPLES_AN_AXIS) for side in volume.data.shape]
+    data = volume.data[:: steps[0], :: steps[1], :: steps[2]].astype(np.float32)
+    return Volume(np.nan_to_num(data, posinf=0, neginf=0), volume.affine @ np.diag([*steps, 1]))
+
+
+def require_lesion_in_tissue(key: str, volume: Volume, lesion: Lesion, extent: float) -> None:
+    where = f"the lesion at {position_text(lesion.center)}"
+    scan = f"{key} ({volume.name}), which is centred at {position_text(volume.grid.center)}"
+    if not volume.grid.contains(lesion.center):
+        hint = ". Are LPS and RAS swapped?" if lesion.mask is None else ""
+        raise UserError(f"{where} is outside {scan}{hint}")
+    side = extent + 2 * _TISSUE_REACH_MM
+    nearby = volume.window(Grid.around(lesion.center, volume.axes, [side] * 3, [2] * 3))
+    low, high = np.percentile(_thinned(volume).data, [1, 99])
+    near_low, near_high = np.percentile(_thinned(nearby).data, [0, 100])
+    if near_low == near_high and low == high:
+        raise UserError(f"{key} ({volume.name}) is blank or constant round {where}")
+    if near_high <= low + _TISSUE_LEVEL * (high - low) or near_low == near_high == 0:
+        raise UserError(f"{where} is far from all tissue in {scan}")
+
+
+def brain_notes(volumes: Mapping[str, Volume]) -> Iterator[str]:
+    """Warnings for scans that are plainly not skull-stripped, or not co-registered."""
+    heads = {}
+    for key, volume in volumes.items():
+        sample = _thinned(volume)
+        values, counts = np.unique(sample.data, return_counts=True)
+        if counts.max() < 0.25 * sample.data.size:
+            yield f"{key} has no empty background, so it seems not to be skull-stripped"
+        elif (head := np.argwhere(sample.data != values[counts.argmax()])).size:
+            heads[key] = apply_affine(sample.affine, head), values[counts.argmax()]
+    for key in list(heads)[1:]:
+        first = next(iter(heads))
+        shared = min(
+            np.mean(np.nan_to_num(volumes[other].at(heads[one][0], heads[other][1])) != heads[other][1])
+            for one, other in ((first, key), (key, first))
+        )
+        if shared < 0.85:
+            yield f"the brain in {key} overlaps that in {first} by only {shared:.0%}, so they seem not to be co-registered"
+
+
+def fingerprint(volume: Volume) -> str:
+    """A hash of the voxel values that is the same in any storage order, type or file format."""
+    slabs = volume.data.transpose(np.argsort(np.abs(volume.data.strides))[::-1])
+    slabs = slabs[tuple(slice(None, None, 1 if stride > 0 else -1) for stride in slabs.strides)]
+    total = sum(int(slab.astype(np.float32).view(np.uint32).sum(dtype=np.uint32)) for slab in slabs) % 2**32
+    plane = slabs.max(axis=0)
+    peaks = np.sort(np.concatenate([plane.max(axis=0), plane.max(axis=1), slabs.max(axis=(1, 2))]).astype(np.float32))
+    return hashlib.sha256(peaks.tobytes() + str(total).encode()).hexdigest()[:24]

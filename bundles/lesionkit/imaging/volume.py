@@ -1,0 +1,108 @@
+"""Voxels and grids in physical space. Positions are RAS, in mm."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from nibabel import orientations
+from nibabel.affines import apply_affine, voxel_sizes
+
+from lesionkit.errors import UserError
+
+MAX_VOXELS = 2**30
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def position_text(point: np.ndarray) -> str:
+    return "RAS ({:.0f}, {:.0f}, {:.0f})".format(*point)
+
+
+def require_readable_size(name: object, shape: Sequence[int]) -> None:
+    if math.prod(map(int, shape)) > MAX_VOXELS:
+        raise UserError(f"{name} claims the shape {tuple(shape)}, which is over the limit of 2^30 voxels")
+
+
+@dataclass(frozen=True)
+class Grid:
+    affine: np.ndarray
+    shape: tuple[int, ...]
+
+    @classmethod
+    def around(cls, center: np.ndarray, axes: np.ndarray, spacing: Sequence[float], shape: Sequence[int]) -> "Grid":
+        affine = np.eye(4)
+        affine[:3, :3] = axes * np.asarray(spacing)
+        affine[:3, 3] = center - affine[:3, :3] @ ((np.asarray(shape) - 1) / 2)
+        return cls(affine, tuple(shape))
+
+    @property
+    def center(self) -> np.ndarray:
+        return apply_affine(self.affine, (np.asarray(self.shape) - 1) / 2)
+
+    @property
+    def corners(self) -> np.ndarray:
+        return apply_affine(self.affine, list(product(*((0, side - 1) for side in self.shape))))
+
+    def indices(self, points: np.ndarray) -> np.ndarray:
+        return apply_affine(np.linalg.inv(self.affine), points)
+
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        indices = self.indices(points)
+        return ((indices >= -0.501) & (indices <= np.asarray(self.shape) - 0.499)).all(axis=-1)
+
+    def part(self, start: Sequence[float] | np.ndarray, shape: Sequence[int]) -> "Grid":
+        affine = self.affine.copy()
+        affine[:3, 3] = apply_affine(self.affine, start)
+        return Grid(affine, tuple(shape))
+
+    def middle(self, shape: Sequence[int]) -> "Grid":
+        return self.part((np.asarray(self.shape) - shape) // 2, shape)
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A scan or mask in its stored type. `notes` are warnings from reading it."""
+
+    data: np.ndarray
+    affine: np.ndarray
+    name: str = ""
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.affine).all() or abs(np.linalg.det(self.affine)) < 1e-7:
+            raise UserError(f"{self.name} has no usable geometry: its voxels have no size, or are not in mm")
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.affine, self.data.shape[:3])
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return voxel_sizes(self.affine)
+
+    @property
+    def axes(self) -> np.ndarray:
+        """The perpendicular unit axes nearest to its own, as columns."""
+        left, _, right = np.linalg.svd(self.affine[:3, :3] / self.spacing)
+        return left @ right
+
+    def canonical(self) -> "Volume":
+        """A view with its axes in nearest-RAS order, so that how it was stored no longer matters."""
+        turn = orientations.io_orientation(self.affine)
+        affine = self.affine @ orientations.inv_ornt_aff(turn, self.data.shape[:3])
+        return replace(self, data=orientations.apply_orientation(self.data, turn), affine=affine)
+
+    def window(self, grid: Grid, margin: int = 0) -> "Volume":
+        """A view of the voxels that cover `grid`. It is empty if they do not meet."""
+        corners = self.grid.indices(grid.corners).round(3)
+        start = np.clip(np.floor(corners.min(axis=0)) - margin, 0, self.data.shape).astype(int)
+        stop = np.clip(np.ceil(corners.max(axis=0)) + margin + 1, 0, self.data.shape).astype(int)
+        data = self.data[tuple(map(slice, start, stop))]
+        return replace(self, data=data, affine=self.grid.part(start, data.shape).affine)
+
+    def at(self, points: np.ndarray, outside: float = 0) -> np.ndarray:
+        """The value of the voxel nearest to each point."""
+        indices = np.rint(self.grid.indices(points)).astype(int)
+        nearest = np.clip(indices, 0, np.asarray(self.data.shape) - 1)
+        return np.where((nearest == indices).all(axis=-1), self.data[tuple(np.moveaxis(nearest, -1, 0))], outside)

@@ -1,0 +1,29 @@
+"""The last linear layer of any classifier: where embeddings are read, and calibration is stored."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+
+def find_head(network: nn.Module, image: Tensor) -> nn.Linear | None:
+    """The linear layer whose output the network returns, if there is one."""
+    outputs: list[tuple[nn.Linear, Tensor]] = []
+    hooks = [
+        layer.register_forward_hook(lambda layer, _, output: outputs.append((layer, output)))
+        for layer in network.modules()
+        if isinstance(layer, nn.Linear)
+    ]
+    with torch.no_grad():
+        logits = network(image)
+    for hook in hooks:
+        hook.remove()
+    return outputs[-1][0] if outputs and torch.equal(outputs[-1][1], logits) else None
+
+
+@contextmanager
+def recording_inputs(layer: nn.Module) -> Iterator[list[Tensor]]:
+    inputs: list[Tensor] = []
+    with layer.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0].detach())):
+        yield inputs

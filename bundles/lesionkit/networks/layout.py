@@ -1,0 +1,28 @@
+"""A guard against loading weights into a network of another size.
+
+`monai.bundle.load` copies the tensors that fit and silently leaves the rest random. The `layout` buffer always fits,
+so it is always copied, and can then be checked.
+"""
+
+import zlib
+from typing import Any
+
+import torch
+from torch import nn
+
+
+def guard_layout(network: nn.Module, settings: object = None) -> None:
+    """`settings` holds what changes the network's answer without changing the shape of a parameter."""
+    if not hasattr(network, "layout"):
+        shapes = [(name, tuple(value.shape)) for name, value in network.named_parameters()]
+        network.register_buffer("layout", torch.tensor(zlib.crc32(repr([shapes, settings]).encode())))
+        network.register_load_state_dict_pre_hook(_check_layout)
+        network.own_layout = int(network.layout)  # type: ignore[arg-type, assignment]
+
+
+def _check_layout(network: nn.Module, state: dict[str, torch.Tensor], prefix: str, *_: Any) -> None:
+    if int(state.get(prefix + "layout", network.own_layout)) != network.own_layout:
+        raise ValueError(
+            "These weights were trained with another network or other sizes. "
+            'Give monai.bundle.load the argument workflow_type="inference", which builds the network that was trained.'
+        )

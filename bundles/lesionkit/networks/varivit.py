@@ -1,0 +1,101 @@
+"""VariViT (Varma et al., MIDL 2024): a 3D ViT that takes each crop at its own size."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from lesionkit.networks.layout import guard_layout
+from lesionkit.networks.positions import CenterAndSelect, grid_coordinates
+from lesionkit.networks.transformer import Block, init_linear, patchify
+
+
+def largest_side(crop_sizes: Sequence[int], voxel_mm: float, patch_size: int) -> int:
+    """In voxels, for `crop_sizes` in mm."""
+    sides = [round(size / voxel_mm) for size in crop_sizes]
+    if any(side < patch_size or side % patch_size for side in sides):
+        raise ValueError(
+            f"crop_sizes gives sides of {sides} voxels, which must be multiples of patch_size {patch_size}"
+        )
+    return max(sides)
+
+
+class VariViT(nn.Module):
+    """Takes any box whose sides are multiples of `patch_size`, up to `max_side` voxels.
+
+    Crops of mixed sizes share one pass when they are padded at their far ends and `sides` (batch, 3) gives their
+    own sizes. `pooling` is "class_token", as in the paper, or "mean", as in its authors' code.
+    """
+
+    takes_padded_batches = True
+
+    def __init__(
+        self,
+        classes: int = 2,
+        channels: int = 4,
+        max_side: int = 96,
+        patch_size: int = 16,
+        width: int = 384,
+        depth: int = 12,
+        heads: int = 6,
+        mlp_ratio: float = 4.0,
+        pooling: str = "class_token",
+        positions: nn.Module | None = None,
+    ) -> None:
+        super().__init__()
+        self.patch_size, self.max_side = patch_size, max_side
+        if pooling not in ("class_token", "mean"):
+            raise ValueError(f"pooling cannot be {pooling!r}. Valid: class_token, mean")
+        self.mean_pooling = pooling == "mean"
+        self.patch_embed = nn.Linear(channels * patch_size**3, width)
+        self.positions = positions or CenterAndSelect(max_side // patch_size, width)
+        self.cls_token = nn.Parameter(nn.init.trunc_normal_(torch.empty(1, 1, width), std=0.02))
+        self.blocks = nn.ModuleList(Block(width, heads, mlp_ratio) for _ in range(depth))
+        self.norm = nn.LayerNorm(width, eps=1e-6)
+        self.head = nn.Linear(width, classes)
+        self.apply(init_linear)
+        guard_layout(self, [heads, pooling, max_side, type(self.positions).__name__])
+
+    def forward(self, image: Tensor, sides: Tensor | None = None) -> Tensor:
+        return self.head(self.forward_features(image, sides))
+
+    def forward_features(self, image: Tensor, sides: Tensor | None = None) -> Tensor:
+        tokens, real, bias = self.embed(image, sides)
+        for block in self.blocks:
+            tokens = block(tokens, bias)
+        if self.mean_pooling:
+            return self.norm((tokens[:, 1:] * real[..., None]).sum(dim=1) / real.sum(dim=1, keepdim=True))
+        return self.norm(tokens[:, 0])
+
+    def embed(self, image: Tensor, sides: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The tokens, which patches are real and not padding, and the bias for attention."""
+        shape = image.shape[2:]
+        for side in shape:
+            if side % self.patch_size != 0 or side > self.max_side:
+                raise ValueError(f"Sides must be multiples of {self.patch_size} up to {self.max_side}, not {shape}.")
+        size = self.patch_size
+        coordinates = grid_coordinates(shape[0] // size, shape[1] // size, shape[2] // size, image.device)
+        grids = coordinates[-1:] + 1 if sides is None else sides // size
+        real = (coordinates < grids[:, None]).all(dim=-1)
+        patches = self.patch_embed(patchify(image, size)) + self.positions(coordinates, grids)
+        tokens = torch.cat([self.cls_token.expand(image.shape[0], -1, -1), patches], dim=1)
+        bias: Tensor | None = None
+        if sides is not None:
+            bias = nn.functional.pad(real.to(tokens.dtype).log(), (1, 0))[:, None, None]
+        return tokens, real, self.attention_bias(coordinates, grids, bias)
+
+    def attention_bias(self, coordinates: Tensor, grids: Tensor, padding: Tensor | None) -> Tensor | None:
+        return padding
+
+    def attention(self, image: Tensor) -> Tensor:
+        """(batch, 1, x, y, z) over the patches: the attention that reaches the head, rolled out through the blocks."""
+        tokens, _, bias = self.embed(image, None)
+        layers = []
+        for block in self.blocks:
+            layers.append(block.attn.weights(block.norm1(tokens), bias))  # type: ignore[operator, union-attr]
+            tokens = block(tokens, bias)
+        share = torch.zeros_like(layers[0][:, :1])
+        share[..., slice(1, None) if self.mean_pooling else 0] = 1
+        for weights in reversed(layers):
+            share = (share + share @ weights) / 2
+        return share[..., 1:].unflatten(-1, [side // self.patch_size for side in image.shape[2:]])

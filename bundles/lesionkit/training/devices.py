@@ -1,0 +1,59 @@
+"""Choosing the device and the precision."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from lesionkit.errors import UserError, choice
+
+_PRECISIONS = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+
+
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    """CUDA where there is one. Under torchrun, each process takes the GPU of its local rank."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name)
+    except RuntimeError:
+        raise UserError(f"device cannot be {name!r}. Valid: cpu, cuda, cuda:N.") from None
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UserError(
+            f"There is no device {device}: {torch.cuda.device_count()} GPU(s) were found. Try --device cpu."
+        )
+    return device
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"{device} ({torch.cuda.get_device_name(device)})"
+    return f"{device} ({torch.get_num_threads()} threads)"
+
+
+def training_precision(name: str, device: torch.device) -> torch.dtype:
+    """ "auto" is bf16 where the hardware has it, fp16 on older GPUs, and fp32 on other processors."""
+    if choice("precision", name, ["auto", *_PRECISIONS]) != "auto":
+        return _PRECISIONS[name]
+    device = torch.device(device)
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
+    enabled = precision != torch.float32
+    # Casts cached across steps would go stale inside a CUDA graph.
+    return torch.autocast(device.type, precision if enabled else None, enabled, cache_enabled=False)
+
+
+@contextmanager
+def exact_convolutions() -> Iterator[None]:
+    """cuDNN rounds float32 to 10 bits by default, which would make a GPU's predictions differ from a CPU's."""
+    allowed = torch.backends.cudnn.allow_tf32
+    torch.backends.cudnn.allow_tf32 = False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = allowed

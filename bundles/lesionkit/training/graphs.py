@@ -1,0 +1,71 @@
+"""Replaying a function as a CUDA graph, which turns its hundreds of kernel launches into one."""
+
+import gc
+import importlib.util
+import os
+import shutil
+import sysconfig
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+
+class Graphed:
+    """`function` from tensors to one tensor, with a graph for each set of input shapes.
+
+    The first call with new shapes runs plainly, which is the warm-up that capture needs. The second is captured.
+    Call it on a stream other than the default one. All its graphs share their memory.
+    """
+
+    def __init__(self, function: Callable[..., Tensor]) -> None:
+        self.function = function
+        self.graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
+        self._warm: set[tuple] = set()
+        self._pool = torch.cuda.graph_pool_handle()
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        shapes = tuple(tensor.shape for tensor in inputs)
+        if shapes not in self._warm:
+            self._warm.add(shapes)
+            return self.function(*inputs)
+        if shapes not in self.graphs:
+            self.graphs[shapes] = self._capture([tensor.clone() for tensor in inputs])
+        graph, static_inputs, output = self.graphs[shapes]
+        for static, tensor in zip(static_inputs, inputs, strict=True):
+            static.copy_(tensor)
+        graph.replay()
+        return output.clone()  # The next replay of any graph in the pool may overwrite it.
+
+    def _capture(self, inputs: list[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]:
+        graph = torch.cuda.CUDAGraph()
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()  # The graph's pool cannot reuse what the warm-up left cached.
+        gc.disable()  # Collecting an old graph in the middle of a capture would abort it.
+        graph.capture_begin(self._pool, capture_error_mode="thread_local")
+        try:
+            return graph, inputs, self.function(*inputs)
+        finally:
+            graph.capture_end()
+            gc.enable()
+
+
+def can_compile(device: torch.device) -> bool:
+    """Triton needs a C compiler, Python's headers and a recent GPU."""
+    return (
+        device.type == "cuda"
+        and torch.cuda.get_device_capability(device)[0] >= 7
+        and importlib.util.find_spec("triton") is not None
+        and any(map(shutil.which, [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]))
+        and Path(sysconfig.get_path("include"), "Python.h").exists()
+    )
+
+
+def compile_blocks(network: nn.Module) -> None:
+    """Compile the repeated blocks one by one: blocks of one shape share the work, so it takes seconds, not minutes."""
+    torch._dynamo.config.recompile_limit = 64
+    torch._dynamo.config.suppress_errors = True  # A block that fails to compile runs plainly.
+    for module in network.modules():
+        if getattr(module, "worth_compiling", False):
+            module.compile(dynamic=False)

@@ -1,0 +1,190 @@
+"""The trainer: MONAI's, with a step that never waits for the device."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from ignite.engine import Engine, Events
+from monai.engines import SupervisedTrainer
+from monai.inferers import Inferer
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from lesionkit.files import digest
+from lesionkit.training import distributed
+from lesionkit.training.devices import autocast, training_precision
+from lesionkit.training.graphs import Graphed, can_compile, compile_blocks
+from lesionkit.training.loader import Batch, TrainingLoader
+from lesionkit.training.objectives import Objective, match_labels
+
+logger = logging.getLogger(__name__)
+
+
+class LossOfBatch(nn.Module):
+    """Network and loss as one module, so that DDP sees one forward pass however many the objective makes."""
+
+    def __init__(self, network: nn.Module, inferer: Inferer, loss_function: Callable, objective: Objective) -> None:
+        super().__init__()
+        self.network, self.inferer, self.loss_function, self.objective = network, inferer, loss_function, objective
+
+    def forward(self, images: list[Tensor], labels: Tensor, sides: Tensor | None) -> Tensor:
+        def predict(groups: list[Tensor]) -> Any:
+            if sides is not None:
+                return self.inferer(groups[0], self.network, sides)
+            outputs = [self.inferer(group, self.network) for group in groups]
+            return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+
+        return self.objective(predict, self.loss_function, images, labels)
+
+
+class FastTrainer(SupervisedTrainer):
+    """On a GPU, the whole step is one CUDA graph, and blocks are compiled in runs of `compile_from_updates` or more.
+
+    After each epoch, `history` gains a record that handlers add their figures to. `best` is the record of the best
+    epoch and `best_weights` its weights, if a handler keeps them.
+    """
+
+    data_loader: TrainingLoader
+
+    def __init__(
+        self,
+        device: torch.device,
+        max_epochs: int,
+        train_data_loader: TrainingLoader,
+        network: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        loss_function: Callable,
+        schedule: Callable[[int, int], float],
+        inferer: Inferer | None = None,
+        objective: Objective = match_labels,
+        train_handlers: Sequence[Any] = (),
+        precision: str = "auto",
+        cuda_graph: bool = True,
+        compile_from_updates: int = 10_000,
+        data_parallel: bool = False,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(
+            device, max_epochs, train_data_loader, network, optimizer, loss_function, inferer=inferer, decollate=False
+        )
+        device = self.state.device
+        self.logger.setLevel(logging.CRITICAL)  # Ignite would log each error before we explain it.
+        self.schedule, self.seed, self.handlers = schedule, seed, list(train_handlers)
+        self.precision = training_precision(precision, device)
+        self.grad_scaler = torch.amp.GradScaler(device.type, enabled=self.precision == torch.float16)
+        self.full_rates = [float(group["lr"]) for group in optimizer.param_groups]
+        self.updates = max_epochs * len(train_data_loader)
+        self.history: list[dict[str, float]] = []
+        self.best: dict[str, float] = {}
+        self.best_weights: dict[str, Tensor] = {}
+        self._losses: list[Tensor] = []
+        self._loss: nn.Module = LossOfBatch(network, self.inferer, loss_function, objective)
+        self._share = 1.0
+        self.step: Callable[..., Tensor] = self._step
+        self.compiled = self.updates >= compile_from_updates and can_compile(device)
+        self.data_parallel = data_parallel and distributed.size() > 1
+        self.cuda_graph = cuda_graph and device.type == "cuda"
+        self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
+        self.add_event_handler(Events.EPOCH_COMPLETED, self._finish_epoch)
+        self._register_handlers(self.handlers)
+
+    def run(self) -> None:  # type: ignore[override]
+        loader = self.data_loader
+        loader.store.fill(loader.dataset)
+        if self.data_parallel:
+            self._spread_over_ranks()
+        if self.compiled:
+            logger.info("Compiling the network's blocks, which slows the first epoch.")
+            compile_blocks(self.network)
+        with ExitStack() as stack:
+            if self.state.device.type == "cuda":
+                self._use_gpu(stack)
+            if self.state.epoch < self.state.max_epochs:
+                super().run()
+
+    def _spread_over_ranks(self) -> None:
+        loader = self.data_loader
+        loader.rank, loader.ranks = distributed.rank(), distributed.size()
+        if (weights := getattr(self.loss_function, "weight", None)) is not None:
+            loader.case_weights = weights[loader.labels].tolist()
+        self._loss = DistributedDataParallel(self._loss, broadcast_buffers=False)
+
+    def _use_gpu(self, stack: ExitStack) -> None:
+        loader, device = self.data_loader, self.state.device
+        torch.backends.cudnn.benchmark = True
+        # On the CPU, padding costs more than a pass for each size. On a GPU, launches cost more than padding.
+        if loader.mixed and getattr(self.network, "takes_padded_batches", False):
+            loader.pad_to = tuple(map(max, zip(*loader.sizes, strict=True)))
+        stack.enter_context(torch.cuda.device(device))
+        torch.cuda.synchronize()
+        stack.callback(torch.cuda.synchronize)
+        if self.cuda_graph:
+            loader.use_graphs()
+            if not self.data_parallel and all(group.get("capturable") for group in self.optimizer.param_groups):
+                stack.enter_context(torch.cuda.stream(torch.cuda.Stream()))
+                self.step = Graphed(self._step)
+
+    def _start_epoch(self) -> None:
+        # Everything random in an epoch follows from this seed, so a resumed run needs no generator's state.
+        torch.manual_seed(int(digest([self.seed, self.state.epoch, self.data_loader.rank])[:15], 16))
+        self.data_loader.epoch = self.state.epoch
+        self.network.train()
+
+    def _iteration(self, engine: Engine, batch: Batch) -> dict[str, Tensor]:  # type: ignore[override]
+        self.rate_share = self.schedule(self.state.iteration - 1, self.updates)
+        for group, rate in zip(self.optimizer.param_groups, self.full_rates, strict=True):
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(rate * self.rate_share)
+            else:
+                group["lr"] = rate * self.rate_share
+        self._share = batch.share
+        loss = self.step(batch.labels, *batch.images, *([] if batch.sides is None else [batch.sides]))
+        self._losses.append(loss)
+        return {"loss": loss}
+
+    def _step(self, labels: Tensor, *inputs: Tensor) -> Tensor:
+        images, sides = (list(inputs[:-1]), inputs[-1]) if self.data_loader.pad_to else (list(inputs), None)
+        # An epoch's last, short batch has a shape of its own, which is not worth compiling for.
+        full = len(labels) >= self.data_loader.batch_size // self.data_loader.ranks
+        with torch.compiler.set_stance("default" if full else "force_eager"), autocast(labels.device, self.precision):
+            loss = self._loss(images, labels, sides)
+        self.grad_scaler.scale(loss * self._share if self.data_parallel else loss).backward()
+        self.grad_scaler.step(self.optimizer)
+        self.grad_scaler.update()
+        self.optimizer.zero_grad(set_to_none=True)
+        return loss.detach()
+
+    def _finish_epoch(self) -> None:
+        loss = torch.stack(self._losses).mean()
+        self._losses.clear()
+        mean = distributed.total(loss) / distributed.size() if self.data_parallel else loss
+        rate = self.full_rates[0] * self.rate_share
+        self.history.append({"epoch": self.state.epoch, "train_loss": mean.item(), "learning_rate": rate})
+
+    def snapshot(self) -> dict[str, Any]:
+        """All that is needed to go on from the end of this epoch."""
+        return {
+            "epoch": self.state.epoch,
+            "network": self.network.state_dict(),
+            "optimizer": self.optimizer.state_dict()["state"],
+            "scaler": self.grad_scaler.state_dict(),
+            "history": self.history,
+            "best": self.best,
+            "best_weights": self.best_weights,
+            "handlers": {type(one).__name__: one.state_dict() for one in self.handlers if hasattr(one, "state_dict")},
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.state.epoch = snapshot["epoch"]
+        self.state.iteration = snapshot["epoch"] * self.state.epoch_length
+        self.network.load_state_dict(snapshot["network"])
+        # Only the moments are restored: the groups' flags belong to this device, which may be another.
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": snapshot["optimizer"]})
+        if snapshot["scaler"]:
+            self.grad_scaler.load_state_dict(snapshot["scaler"])
+        self.history, self.best, self.best_weights = snapshot["history"], snapshot["best"], snapshot["best_weights"]
+        for handler in self.handlers:
+            if hasattr(handler, "state_dict"):
+                handler.load_state_dict(snapshot["handlers"][type(handler).__name__])

@@ -1,0 +1,67 @@
+"""A bundle's merged config, from which components can be built again with other settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from monai.bundle import ComponentLocator, ConfigComponent, ConfigParser, ReferenceResolver
+
+
+def _copied(content: Any) -> Any:
+    """Copies dicts and lists, and shares all else: a prepared dataset may stand in a config."""
+    if isinstance(content, dict):
+        return {key: _copied(value) for key, value in content.items()}
+    return [_copied(value) for value in content] if isinstance(content, list) else content
+
+
+def references(content: Any) -> set[str]:
+    """The top-level names that a piece of config refers to."""
+    if isinstance(content, dict | list):
+        return set().union(*map(references, content.values() if isinstance(content, dict) else content))
+    found = ReferenceResolver.match_refs_pattern(content) if isinstance(content, str) else {}
+    return {name.split("::")[0] for name in found}
+
+
+class Config:
+    """`config[id]` builds a component, once. `raw` is the config as written, and `defaults` its file with no overlay."""
+
+    def __init__(
+        self, raw: dict[str, Any], defaults: Mapping[str, Any], locator: ComponentLocator | None = None
+    ) -> None:
+        self.raw, self.defaults = raw, defaults
+        self._parser = ConfigParser(_copied(raw))
+        if locator:
+            self._parser.locator = locator  # It indexes all of MONAI, which takes a while.
+
+    def __getitem__(self, config_id: str) -> Any:
+        return self._parser.get_parsed_content(config_id)
+
+    def changed(self, **values: Any) -> "Config":
+        """Put lists of objects in as tuples: the parser walks through lists, and rewrites the text in them."""
+        return Config({**self.raw, **values}, self.defaults, self._parser.locator)
+
+    def needs(self, *names: str) -> set[str]:
+        """Every top-level name that `names` are built from, directly or not."""
+        found: set[str] = set()
+        pending = set(names)
+        while pending:
+            found |= pending
+            pending = references([self.raw.get(name) for name in pending]) - found
+        return found
+
+    def spec(self, config_id: str) -> Any:
+        """A component with its references and expressions filled in, so that it can be stored and built alone."""
+        content = self._parser[config_id]
+        if isinstance(content, list):
+            ids = [f"{config_id}::{index}" for index in range(len(content))]
+            return [self.spec(one) for one in ids if not self._disabled(one)]
+        if isinstance(content, dict):
+            spec = {key: self.spec(f"{config_id}::{key}") for key in content if key not in ("_disabled_", "_requires_")}
+            if "_target_" in spec:
+                spec["_target_"] = ConfigComponent(spec, locator=self._parser.locator).resolve_module_name()
+            return spec
+        if isinstance(content, str) and content.startswith("@"):
+            return self.spec(content[1:])
+        return self[config_id] if isinstance(content, str) and content.startswith("$") else content
+
+    def _disabled(self, config_id: str) -> bool:
+        return f"{config_id}::_disabled_" in self._parser and self[config_id] is None

@@ -1,0 +1,113 @@
+"""Checking the top-level settings, and giving each the type of its default."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from lesionkit.errors import UserError
+from lesionkit.training.devices import choose_device
+from lesionkit.workflows.config import references
+
+logger = logging.getLogger(__name__)
+
+PATHS = (
+    "bundle_root",
+    "dataset_dir",
+    "manifest",
+    "model_dir",
+    "output_dir",
+    "cache_dir",
+    "stage1_dir",
+    "initial_model",
+)
+FILLED_BY_WORKFLOWS = ("cases", "train_cases", "val_cases", "part")
+WITHOUT_EFFECT_ON_RESULTS = (
+    *PATHS,
+    *FILLED_BY_WORKFLOWS,
+    *("device", "workers", "resident_gb", "overwrite", "checkpoint_seconds", "report", "save_crops", "skip_bad_cases"),
+    *("cuda_graph", "compile_from_updates", "folds_at_once", "val_batch_size", "data_parallel"),
+)
+
+_COUNTS = ("epochs", "batch_size", "val_batch_size", "val_interval", "width", "depth", "heads", "patch_size", "codes")
+_LIMITS: dict[str, tuple[Callable[[Any], bool], str]] = {
+    **dict.fromkeys(_COUNTS, (lambda value: value >= 1, "at least 1")),
+    **dict.fromkeys(("seed", "workers", "weight_decay", "folds_at_once"), (lambda value: value >= 0, "at least 0")),
+    **dict.fromkeys(("learning_rate", "voxel_mm", "slice_mm"), (lambda value: value > 0, "above 0")),
+    "folds": (lambda value: value >= 2, "at least 2 (--fold all keeps no test split)"),
+    "warmup": (lambda value: 0 <= value < 1, "a share of the epochs, from 0 to under 1"),
+}
+_YES_NO = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+def is_plain(value: Any) -> bool:
+    """Is it a setting's value, and not a component, reference or expression?"""
+    if isinstance(value, list | tuple):
+        return all(map(is_plain, value))
+    return not isinstance(value, dict) and not (isinstance(value, str) and value.startswith(("$", "@", "%")))
+
+
+def checked(raw: Mapping[str, Any], defaults: Mapping[str, Any], fixed_by_model: Mapping[str, Any]) -> dict[str, Any]:
+    """`raw`, converted. `fixed_by_model` holds training's settings, which an overlay may repeat at inference."""
+    used = references(dict(raw))
+    result = dict(raw)
+    for name, value in raw.items():
+        if name in defaults:
+            result[name] = _converted(name, value, defaults[name]) if is_plain(value) else value
+        elif name in fixed_by_model:
+            logger.warning("%s is ignored here: the trained model brings its own settings.", name)
+        elif name not in used and name != "_meta_" and is_plain(value):
+            nearest = get_close_matches(name, defaults, n=1, cutoff=0.4)
+            raise UserError(f"There is no setting {name!r}." + (f" Did you mean {nearest[0]}?" if nearest else ""))
+    return result
+
+
+def _converted(name: str, value: Any, default: Any) -> Any:
+    if name in PATHS:
+        return _paths(name, value, default)
+    if name == "device":
+        return choose_device(f"cuda:{value}" if type(value) is int else str(value))
+    if not is_plain(default) or name in FILLED_BY_WORKFLOWS:
+        return value
+    if name == "fold" and str(value).lower() == "all":
+        return "all"
+    if name == "operating_point" and not isinstance(value, str):
+        default = [0.5]
+    result = _as_type_of(default, value, name)
+    if name in _LIMITS and not _LIMITS[name][0](result):
+        raise UserError(f"{name} must be {_LIMITS[name][1]}, not {value!r}.")
+    return result
+
+
+def _paths(name: str, value: Any, default: Any) -> Any:
+    if name == "manifest" and isinstance(value, list | tuple):
+        return tuple(_paths("each manifest", one, default) for one in value)
+    if value == default == "":
+        return value
+    if isinstance(value, bool | list | tuple) or value in ("", None):
+        raise UserError(f"{name} needs a path, not {value!r}.")
+    # MONAI's parser turns "#" into "::" in every string, but leaves a Path alone.
+    return Path(str(value).replace("::", "#")).expanduser().absolute()
+
+
+def _as_type_of(default: Any, value: Any, name: str) -> Any:
+    if isinstance(default, list):
+        if isinstance(value, str):
+            value = value.strip("[]()").replace(",", " ").split()
+        items = value if isinstance(value, list | tuple) else [value]
+        return [_as_type_of(default[0] if default else "", item, name) for item in items]
+    if isinstance(default, bool):
+        if str(value).lower() not in _YES_NO:
+            raise UserError(f"{name} must be true or false, not {value!r}.")
+        return _YES_NO[str(value).lower()]
+    if isinstance(default, int | float):
+        try:
+            number = float(str(value))
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number) or (isinstance(default, int) and not number.is_integer()):
+            raise UserError(f"{name} must be a {'whole ' if isinstance(default, int) else ''}number, not {value!r}.")
+        return type(default)(number)
+    return str(value) if isinstance(default, str) else value

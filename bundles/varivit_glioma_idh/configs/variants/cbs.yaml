@@ -1,0 +1,2 @@
+# Custom batch sampling: each batch holds crops of one size.
+batching: cbs

@@ -1,0 +1,27 @@
+"""Glioma or metastasis: the network, and the ways in which cohorts spell its classes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lesionkit.cohort.labels import Labels
+from lesionkit.networks.varivit import VariViT
+
+CLASSES = ("glioma", "metastasis")
+SPELLINGS = {
+    "glioma": r"gli|gliomas|gbm|hgg|lgg|glioblastoma|astrocytoma|oligodendroglioma",
+    "metastasis": r"(brain )?(mets?|metastas[ie]s|metastatic)",
+}
+
+
+def bundle_root() -> str:
+    return str(Path(__file__).resolve().parents[1])
+
+
+def labels(classes: Sequence[str] = CLASSES) -> Labels:
+    return Labels(classes, SPELLINGS)
+
+
+class TumorTypeClassifier(VariViT):
+    def __init__(self, classes: Sequence[str] = CLASSES, sequences: Sequence[str] = (), **sizes: Any) -> None:
+        super().__init__(len(classes), len(sequences) or 4, **sizes)

@@ -1,0 +1,78 @@
+import pytest
+import torch
+
+from lesionkit.augmentation.brain import AugmentBrain
+from lesionkit.training.graphs import Graphed
+from tests.helpers import IDH, STAGE1, STAGE2, metrics, record, run, table, weights
+
+pytestmark = pytest.mark.gpu
+
+
+def losses(folder):
+    return [epoch["train_loss"] for epoch in record(folder)["training"]["history"]]
+
+
+@pytest.fixture
+def unaugmented(tmp_path):
+    (tmp_path / "plain.yaml").write_text("augmentation: null")
+    return tmp_path / "plain.yaml"
+
+
+@pytest.mark.parametrize(
+    ("bundle", "settings"),
+    [
+        (IDH, {}),
+        (IDH, {"batching": "cbs", "resident_gb": 0}),
+        (IDH, {"precision": "fp16"}),
+        (STAGE1, {"revive_codes": False}),
+    ],
+    ids=["ga", "cbs, streamed", "fp16", "stage 1"],
+)
+def test_the_graph_step_equals_the_plain_step(tmp_path, phantoms, unaugmented, bundle, settings):
+    common = {
+        "manifest": phantoms(bundle),
+        "device": "cuda",
+        "epochs": 4,
+        "precision": "fp32",
+        "learning_rate": 2e-4,
+    } | settings
+    fast = run(bundle, "training", tmp_path / "fast", [unaugmented, "tiny"], **common)
+    plain = run(bundle, "training", tmp_path / "plain", [unaugmented, "tiny"], cuda_graph=False, **common)
+    assert losses(fast) == pytest.approx(losses(plain), rel=2e-2 if bundle == STAGE1 else 2e-3)
+    torch.testing.assert_close(weights(fast), weights(plain), rtol=0, atol=2e-3)
+
+
+def test_the_compiled_padded_graph_step_equals_the_cpu_step(tmp_path, phantoms, unaugmented):
+    common = {"manifest": phantoms(), "epochs": 3, "precision": "fp32"}
+    fast = run(
+        IDH, "training", tmp_path / "fast", [unaugmented, "tiny"], device="cuda", compile_from_updates=0, **common
+    )
+    assert losses(fast) == pytest.approx(
+        losses(run(IDH, "training", tmp_path, [unaugmented, "tiny"], **common)), rel=2e-3
+    )
+
+
+def test_a_replayed_augmentation_draws_anew():
+    with torch.cuda.stream(torch.cuda.Stream()):
+        augment, images = Graphed(AugmentBrain()), torch.rand(2, 4, 16, 16, 16, device="cuda")
+        results = [augment(images) for _ in range(4)]
+        assert len(augment.graphs) == 1
+        assert len({result.sum().item() for result in results}) == 4
+
+
+def test_the_default_gpu_path_learns_and_its_model_predicts_the_same_on_the_cpu(tmp_path, phantoms):
+    run(IDH, "training", tmp_path, manifest=phantoms(), device="cuda")
+    assert metrics(tmp_path)["auc"] >= 0.9
+    on_gpu = table(tmp_path / "eval/predictions.csv").set_index("case_id")["p_mutant"]
+    on_cpu = table(run(IDH, "inference", tmp_path, manifest=phantoms()) / "eval/predictions.csv").set_index("case_id")[
+        "p_mutant"
+    ]
+    assert on_gpu.to_numpy() == pytest.approx(on_cpu[on_gpu.index].to_numpy(), abs=1e-4)
+
+
+def test_both_prostate_stages_learn_on_the_gpu(tmp_path, phantoms):
+    first = run(STAGE1, "training", tmp_path / "1", manifest=phantoms(STAGE1), device="cuda")
+    second = run(
+        STAGE2, "training", tmp_path / "2", manifest=phantoms(STAGE2), device="cuda", stage1_dir=first / "models"
+    )
+    assert metrics(second)["auc"] >= 0.9

@@ -1,0 +1,61 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from monai.inferers import SimpleInferer
+from torch import nn
+
+from lesionkit.networks.varivit import VariViT
+from lesionkit.training.batching import pad_together, plan_epoch
+from lesionkit.training.objectives import match_labels
+from lesionkit.training.optimization import WarmupCosine, adam
+from lesionkit.training.trainer import LossOfBatch
+
+
+def small():
+    torch.manual_seed(0)
+    return VariViT(max_side=24, patch_size=4, width=24, depth=2, heads=2)
+
+
+@pytest.mark.parametrize("padded", [True, False], ids=["one padded pass", "a pass for each size"])
+def test_a_mixed_update_has_the_gradient_of_eight_single_passes(padded):
+    network = small().double()
+    plain = copy.deepcopy(network)
+    groups = [torch.randn(count, 4, side, side, side).double() for count, side in ((3, 16), (1, 20), (4, 24))]
+    crops = [crop for group in groups for crop in group]
+    labels, class_weights = torch.tensor([0, 1, 0, 0, 1, 0, 0, 0]), torch.tensor([0.6, 3.0])
+    for crop, label in zip(crops, labels, strict=True):
+        share = class_weights[label] / class_weights[labels].sum()
+        (-share * plain(crop[None]).log_softmax(dim=1)[0, label]).backward()
+    loss = LossOfBatch(network, SimpleInferer(), nn.CrossEntropyLoss(class_weights), match_labels)
+    sides = torch.tensor([crop.shape[1:] for crop in crops])
+    (loss([pad_together(groups, [24] * 3)], labels, sides) if padded else loss(groups, labels, None)).backward()
+    for ours, expected in zip(network.parameters(), plain.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, expected.grad, rtol=1e-4, atol=1e-7)
+
+
+@pytest.mark.parametrize("mixed", [True, False], ids=["ga", "cbs"])
+def test_an_epoch_sees_each_case_once(mixed):
+    sizes = [64] * 21 + [80] * 30 + [96] * 14
+    plan = plan_epoch(sizes, 8, mixed, np.random.default_rng(0))
+    assert sorted(row for batch in plan for row in batch) == list(range(65))
+    kinds = [len({sizes[row] for row in batch}) for batch in plan]
+    first = [sizes[batch[0]] for batch in plan]
+    assert max(kinds) == (3 if mixed else 1)
+    assert first != sorted(first)
+
+
+def test_the_schedule_rises_for_40_epochs_and_falls_as_a_cosine():
+    rates = np.array([WarmupCosine(0.4)(update, 1000) for update in range(1000)])
+    np.testing.assert_allclose(rates[:400], np.linspace(0, 1, 400), atol=2e-3)
+    np.testing.assert_allclose(rates[400:], (1 + np.cos(np.linspace(0, np.pi, 600))) / 2, atol=2e-3)
+
+
+def test_no_decay_on_biases_norms_and_tokens():
+    network = small()
+    decayed, spared = adam(network, 1e-3, 0.05).param_groups
+    assert (decayed["weight_decay"], spared["weight_decay"], decayed["decoupled_weight_decay"]) == (0.05, 0, True)
+    names = {id(parameter): name for name, parameter in network.named_parameters()}
+    expected = {name for name in names.values() if "norm" in name or name.endswith(("bias", "cls_token"))}
+    assert {names[id(parameter)] for parameter in spared["params"]} == expected
