@@ -63,7 +63,9 @@ class CropDataset(torch.utils.data.Dataset):
         torch.set_num_threads(1)  # The cases are what runs in parallel.
         try:
             outcomes = in_threads(self._prepare, cases, self.workers)
-            for case, problem in zip(cases, tqdm(outcomes, "Preparing", len(cases), unit="case", delay=1), strict=True):
+            for case, problem in zip(
+                cases, tqdm(outcomes, "Preparing", len(cases), unit="case", delay=1, mininterval=1), strict=True
+            ):
                 if problem:
                     problems[case.case_id] = problem
         finally:

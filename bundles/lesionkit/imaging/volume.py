@@ -56,6 +56,10 @@ class Grid:
         affine[:3, 3] = apply_affine(self.affine, start)
         return Grid(affine, tuple(shape))
 
+    def coarsened(self, shape: Sequence[int]) -> "Grid":
+        """The same box, in fewer, larger voxels."""
+        return Grid.around(self.center, self.affine[:3, :3], (np.asarray(self.shape) / shape).tolist(), shape)
+
     def middle(self, shape: Sequence[int]) -> "Grid":
         return self.part((np.asarray(self.shape) - shape) // 2, shape)
 

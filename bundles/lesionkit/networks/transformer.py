@@ -34,9 +34,10 @@ class Attention(nn.Module):
         query, key, value = split_heads(self.qkv(tokens), 3, self.heads)
         return self.proj(attend(query, key, value, bias))
 
-    def weights(self, tokens: Tensor, bias: Tensor | None = None) -> Tensor:
+    def weights(self, tokens: Tensor, bias: Tensor | None = None, queries: int | None = None) -> Tensor:
+        """How much the first `queries` tokens, or all, attend to each token."""
         query, key, _ = split_heads(self.qkv(tokens), 3, self.heads)
-        return attention_weights(query, key, bias)
+        return attention_weights(query[:, :, :queries], key, bias)
 
 
 class Block(nn.Module):

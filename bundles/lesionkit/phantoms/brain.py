@@ -28,11 +28,10 @@ LAYERS = {
 """From the outside in, within the oedema: each layer's share of the radius, and its intensities."""
 
 
-def write_brain(folder: Path, label: str, size_bin: int, rng: np.random.Generator, voxel_mm: float) -> dict[str, Path]:
-    shape = [round(side / voxel_mm) for side in (160, 192, 144)]
+def write_brain(folder: Path, label: str, size_bin: int, rng: np.random.Generator) -> dict[str, Path]:
     axes = np.diag([-1.0, -1.0, 1.0]) if rng.random() < 0.5 else np.eye(3)
     middle = rng.uniform(-20, 20, 3)
-    grid = Grid.around(middle, axes, [voxel_mm] * 3, shape)
+    grid = Grid.around(middle, axes, (2.0, 2.0, 2.0), (80, 96, 72))
     where = coordinates(grid)
     brain = radius(where, middle, np.array([72, 88, 64]) * rng.uniform(0.95, 1.02)) < 1
     semi_axes = rng.uniform(*EXTENTS_MM[size_bin]) / 2 * rng.permutation([1, *rng.uniform(0.72, 0.95, 2)])

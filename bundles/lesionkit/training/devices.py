@@ -32,6 +32,10 @@ def device_name(device: torch.device) -> str:
     return f"{device} ({torch.get_num_threads()} threads)"
 
 
+def peak_gpu_gb(device: torch.device) -> float | None:
+    return torch.cuda.max_memory_reserved(device) / 2**30 if device.type == "cuda" else None
+
+
 def training_precision(name: str, device: torch.device) -> torch.dtype:
     """ "auto" is bf16 where the hardware has it, fp16 on older GPUs, and fp32 on other processors."""
     if choice("precision", name, ["auto", *_PRECISIONS]) != "auto":

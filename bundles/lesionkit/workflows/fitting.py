@@ -19,7 +19,7 @@ from lesionkit.evaluation.task import Predictions
 from lesionkit.models import Record, TrainedModel, find_model, library_versions, patient_hash, save_model
 from lesionkit.networks.ensemble import Ensemble
 from lesionkit.networks.layout import guard_layout
-from lesionkit.training.devices import device_name
+from lesionkit.training.devices import device_name, peak_gpu_gb
 from lesionkit.training.handlers import diverged
 from lesionkit.training.resume import resume
 from lesionkit.training.trainer import FastTrainer
@@ -51,6 +51,7 @@ class Fit:
         tested = Cohort(self.cohort.dataset.subset(self.cases("test")), {})
         for source in self.config["sources"]:
             source.require_unseen(self.part, tested)
+            source.require_fit(self.part)
 
     def cases(self, role: str) -> tuple:
         return self.split.cases(self.cohort.cases, role)
@@ -139,6 +140,7 @@ class Fit:
                 "parameters": sum(one.numel() for one in trainer.network.parameters() if one.requires_grad),
                 "cases": {role: len(self.cases(role)) for role in ("train", "val", "test")},
                 "seconds": sum(epoch.get("seconds", 0) for epoch in trainer.history),
+                "peak_gpu_gb": peak_gpu_gb(config["device"]),
                 "diverged": diverged(trainer.history[-1]),
                 "sources_checked_for_leaks": all(model.seen("patients") is not None for model in self.source_models),
                 "best": trainer.best,

@@ -33,6 +33,9 @@ class Source:
     def load_into(self, network: nn.Module, model: TrainedModel, config: Config) -> None:
         raise NotImplementedError
 
+    def require_fit(self, part: str) -> None:
+        """Refuse a model that is there, but not worth building on."""
+
     def model(self, part: str) -> TrainedModel:
         """The model of that part or the folder's own: the one trained for this fold, and of two such the later."""
         found = [find_model(one, "single") for one in (self.folder / part, self.folder) if (one / RECORD).is_file()]

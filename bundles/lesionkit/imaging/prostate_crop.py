@@ -1,0 +1,35 @@
+"""The prostate crop: T2 and ADC on one lesion-centred grid in the T2's slice plane."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from lesionkit.imaging.crop import CropLesiond, Placement
+from lesionkit.imaging.lesion import Lesion
+from lesionkit.imaging.volume import Grid, Volume
+
+
+class CropProstateLesiond(CropLesiond):
+    """It samples a patch √2 wider than `shape`, so that rotation brings in tissue. `KeepMiddled` cuts that down."""
+
+    order = 3
+
+    def __init__(
+        self,
+        keys: Sequence[str],
+        shape: Sequence[int] = (128, 128, 12),
+        spacing: Sequence[float] = (0.5, 0.5, 1.5),
+        percentiles: Sequence[float] = (0.1, 99.9),
+    ) -> None:
+        super().__init__(keys, percentiles)
+        self.shape, self.spacing = tuple(shape), tuple(map(float, spacing))
+
+    def place(self, volumes: Mapping[str, Volume], lesion: Lesion, extent: float) -> Placement:
+        reference = volumes[self.keys[0]]
+        wider = [side + 2 * math.ceil(side * (math.sqrt(2) - 1) / 2) for side in self.shape[:2]]
+        patch = Grid.around(lesion.center, reference.axes, self.spacing, (*wider, self.shape[2]))
+        notes = []
+        if reference.spacing[:2].max() > 2 * reference.spacing[2]:
+            notes.append(f"{self.keys[0]} is sagittal or coronal, but the method expects axial slices")
+        if extent > (width := self.shape[0] * self.spacing[0]):
+            notes.append(f"the lesion ({extent:.0f} mm) is wider than the crop ({width:.0f} mm)")
+        return Placement(patch.middle(self.shape), patch, notes=notes)

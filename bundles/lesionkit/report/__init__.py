@@ -1,0 +1,1 @@
+"""Pictures and pages. matplotlib and jinja2 are imported only here."""

@@ -1,0 +1,3 @@
+# PROSTATEx's public two-class task. Grade group 1 is insignificant, and 2 to 5 are significant.
+# Stage 1 only stratifies its folds by them.
+classes: [insignificant, significant]

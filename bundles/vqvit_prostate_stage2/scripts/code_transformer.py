@@ -1,0 +1,120 @@
+"""Stage 2's network: a transformer for each sequence's codes, joined by class-token cross-attention."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from lesionkit.networks.code_encoder import CodeEncoder, latent_shape
+from lesionkit.networks.hybrid_blocks import ResidualBlock, fold
+from lesionkit.networks.layout import guard_layout
+from lesionkit.networks.transformer import Block, attend, attention_weights, init_linear, split_heads
+from scripts.stage2_bundle import CLASSES
+
+
+class Tokenizer(nn.Module):
+    """One sequence to its class token and a token for each code, in (slice, x, y) order."""
+
+    def __init__(self, shape: Sequence[int], channels: Sequence[int], codes: int, width: int, quantize: bool) -> None:
+        super().__init__()
+        self.quantize = quantize
+        self.encoder = CodeEncoder(channels, codes, shape[2]).requires_grad_(False)
+        self.residual = nn.Sequential(*(ResidualBlock(c, width, shape[2], True) for c in (channels[-1], width, width)))
+        tokens = 1 + math.prod(latent_shape(shape, channels))
+        self.cls_token = nn.Parameter(nn.init.trunc_normal_(torch.empty(1, 1, width), std=0.02))
+        self.positions = nn.Parameter(nn.init.trunc_normal_(torch.empty(1, tokens, width), std=0.02))
+        for layer in self.residual.modules():
+            if isinstance(layer, nn.Conv2d | nn.Conv3d):
+                nn.init.trunc_normal_(layer.weight, std=0.02)
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        vectors, codes, _ = self.encoder(fold(sequence))
+        planes = self.residual((codes if self.quantize else vectors).permute(0, 3, 1, 2))
+        patches = planes.permute(0, 2, 3, 1).reshape(sequence.shape[0], -1, planes.shape[1])
+        return torch.cat([self.cls_token.expand(sequence.shape[0], -1, -1), patches], dim=1) + self.positions
+
+
+class CrossAttention(nn.Module):
+    """A stream's class token, as the only query, attends to itself and to the other stream's patch tokens."""
+
+    worth_compiling = True
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm = nn.LayerNorm(width, eps=1e-6)
+        self.q, self.kv, self.proj = nn.Linear(width, width), nn.Linear(width, 2 * width), nn.Linear(width, width)
+
+    def forward(self, own: Tensor, other: Tensor) -> Tensor:
+        query, key, value = self.projections(own, other)
+        return torch.cat([own[:, :1] + self.proj(attend(query, key, value)), own[:, 1:]], dim=1)
+
+    def projections(self, own: Tensor, other: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        tokens = self.norm(torch.cat([own[:, :1], other[:, 1:]], dim=1))
+        key, value = split_heads(self.kv(tokens), 2, self.heads)
+        return split_heads(self.q(tokens[:, :1]), 1, self.heads)[0], key, value
+
+
+class Layer(nn.Module):
+    def __init__(self, width: int, heads: int, mlp_ratio: float) -> None:
+        super().__init__()
+        self.t2_block, self.adc_block = Block(width, heads, mlp_ratio), Block(width, heads, mlp_ratio)
+        self.t2_cross, self.adc_cross = CrossAttention(width, heads), CrossAttention(width, heads)
+
+    def forward(self, t2: Tensor, adc: Tensor) -> tuple[Tensor, Tensor]:
+        t2, adc = self.t2_block(t2), self.adc_block(adc)
+        return self.t2_cross(t2, adc), self.adc_cross(adc, t2)  # Both read the state from before the exchange.
+
+
+class CodeTransformer(nn.Module):
+    """The encoders are stage 1's, frozen. Without `quantize`, their outputs skip the codebooks."""
+
+    def __init__(
+        self,
+        classes: Sequence[str] = CLASSES,
+        shape: Sequence[int] = (128, 128, 12),
+        channels: Sequence[int] = (32, 64, 128, 256),
+        codes: int = 128,
+        width: int = 256,
+        depth: int = 8,
+        heads: int = 8,
+        mlp_ratio: float = 2.0,
+        quantize: bool = True,
+    ) -> None:
+        super().__init__()
+        self.shape, self.latent_shape = list(shape), latent_shape(shape, channels)
+        self.t2, self.adc = (Tokenizer(shape, channels, codes, width, quantize) for _ in range(2))
+        self.layers = nn.ModuleList(Layer(width, heads, mlp_ratio) for _ in range(depth))
+        self.t2_norm, self.adc_norm = nn.LayerNorm(width, eps=1e-6), nn.LayerNorm(width, eps=1e-6)
+        self.head = nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, len(classes)))
+        self.apply(init_linear)
+        guard_layout(self, [heads, quantize])
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.head(self.forward_features(image))
+
+    def forward_features(self, image: Tensor) -> Tensor:
+        """The two class tokens, side by side."""
+        if list(image.shape[2:]) != self.shape:
+            raise ValueError(f"The network takes crops of {self.shape}, not {image.shape[2:]}.")
+        t2, adc = self.t2(image[:, :1]), self.adc(image[:, 1:])
+        for layer in self.layers:
+            t2, adc = layer(t2, adc)
+        return torch.cat([self.t2_norm(t2[:, 0]), self.adc_norm(adc[:, 0])], dim=1)
+
+    def attention(self, image: Tensor) -> Tensor:
+        """(batch, 2, x, y, slices) over the codes: the mean attention that both class tokens pay to each sequence."""
+        streams = [self.t2(image[:, :1]), self.adc(image[:, 1:])]
+        paid = image.new_zeros((len(image), 2, streams[0].shape[1] - 1))
+        for layer in self.layers:
+            assert isinstance(layer, Layer)
+            blocks = (layer.t2_block, layer.adc_block)
+            before = [block(tokens) for block, tokens in zip(blocks, streams, strict=True)]
+            for index, cross in enumerate((layer.t2_cross, layer.adc_cross)):
+                paid[:, index] += blocks[index].attn.weights(blocks[index].norm1(streams[index]), queries=1)[:, 0, 1:]
+                query, key, _ = cross.projections(before[index], before[1 - index])
+                paid[:, 1 - index] += attention_weights(query, key)[:, 0, 1:]
+            streams = [layer.t2_cross(*before), layer.adc_cross(*reversed(before))]
+        width, height, slices = self.latent_shape
+        return paid.unflatten(2, (slices, width, height)).movedim(2, -1) / (2 * len(self.layers))

@@ -1,0 +1,66 @@
+"""Finding stage 1, judging whether it is fit to build on, and taking its encoders."""
+
+import logging
+import shlex
+from pathlib import Path
+
+from torch import nn
+
+from lesionkit.errors import UserError
+from lesionkit.models import TrainedModel
+from lesionkit.networks.code_encoder import COLLAPSED_BELOW, CodeEncoder
+from lesionkit.workflows.config import Config
+from lesionkit.workflows.sources import Source
+
+logger = logging.getLogger(__name__)
+
+STAGE1 = "vqvit_prostate_stage1"
+
+
+class Stage1(Source):
+    name = "stage 1"
+    fixes_split = True
+
+    def __init__(self, folder: str | Path, allow_collapsed: bool = False) -> None:
+        super().__init__(Path(folder).resolve())
+        self.allow_collapsed = allow_collapsed
+
+    def advice(self, part: str) -> str:
+        config = shlex.quote(str(Path(__file__).resolve().parents[2] / STAGE1 / "configs" / "train.json"))
+        options = f"--config_file {config} --manifest YOUR_MANIFEST --model_dir {shlex.quote(str(self.folder))}"
+        command = "\n  python -m monai.bundle run"
+        if part.startswith("domain_"):
+            return f"Train a stage 1 for each domain:{command} domain_shift {options}"
+        return (
+            f"Train stage 1 on the same manifest and fold, or point --stage1_dir at one that was:"
+            f"{command} training {options} --fold {part.removeprefix('fold_')}\n"
+            "For a cross_validation of stage 2, run stage 1's cross_validation."
+        )
+
+    def model(self, part: str) -> TrainedModel:
+        model = super().model(part)
+        if model.record["bundle"] != STAGE1:
+            raise UserError(f"stage1_dir holds a model of {model.record['bundle']}. {self.advice(part)}")
+        if part.startswith("domain_") and model.record["part"] != part and model.seen("patients") is not None:
+            raise UserError(f"Stage 1 was not trained on the source domain alone. {self.advice(part)}")
+        return model
+
+    def require_fit(self, part: str) -> None:
+        record = self.model(part).record
+        codes, used = record["settings"]["codes"], record["validation"]["codes_used"]
+        if min(used.values()) >= COLLAPSED_BELOW * codes:
+            return
+        tally = ", ".join(f"{sequence} uses {count} of {codes} codes" for sequence, count in used.items())
+        if not self.allow_collapsed:
+            raise UserError(
+                f"Stage 1's codebook has collapsed: {tally}. Train it again without the paper overlay, "
+                f"and with --overwrite true. {self.advice(part)}"
+            )
+        logger.warning("Stage 1's codebook has collapsed: %s. Going on, as allow_collapsed_codebook is set.", tally)
+
+    def load_into(self, network: nn.Module, model: TrainedModel, config: Config) -> None:
+        weights = model.weights()
+        for index, encoder in enumerate(module for module in network.modules() if isinstance(module, CodeEncoder)):
+            prefix = f"autoencoders.{index}.encoder."
+            own = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
+            encoder.load_state_dict(own, strict=True)

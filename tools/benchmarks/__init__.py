@@ -1,0 +1,1 @@
+"""Benchmarks. Run `python -m tools.benchmarks --help` in the repository's root."""
