@@ -35,4 +35,5 @@ def main() -> None:
             BENCHMARKS[name](bench)
 
 
-main()
+if __name__ == "__main__":
+    main()

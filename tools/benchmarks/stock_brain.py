@@ -13,8 +13,8 @@ from monai.data import DataLoader, Dataset, set_track_meta
 from monai.engines import SupervisedTrainer
 from scipy import ndimage
 
-from lesionkit.imaging.dataset import worker_count
 from lesionkit.networks.varivit import VariViT
+from lesionkit.parallel import worker_count
 from lesionkit.training.batching import plan_epoch
 
 SEQUENCES = ("flair", "t2", "t1", "t1c")

@@ -69,13 +69,13 @@ class CropCache:
         name = digest([self._version, dict(case.inputs), files])
         return self.folder / name[:2] / f"{name}.crop"
 
-    def facts(self, case: Case, entry: Path) -> Facts:
-        """Describe the crop, making it first if need be. The voxels of an existing entry are not read."""
+    def facts(self, entry: Path) -> Facts | None:
+        """The description in an entry, if there is a sound one. Its voxels are checked when they are read."""
         try:
             with entry.open("rb") as stream:
                 return _read_facts(stream)
         except (FileNotFoundError, ValueError):
-            return self._build(case, entry)[0]
+            return None
 
     def image(self, case: Case, entry: Path, pinned: bool = False) -> torch.Tensor:
         try:
@@ -89,9 +89,9 @@ class CropCache:
             pass
         if self.entry(case) != entry:
             raise UserError(f"The files of case {case.case_id} changed while this run was using them.")
-        return self._build(case, entry)[1]
+        return self.build(case, entry)[1]
 
-    def _build(self, case: Case, entry: Path) -> tuple[Facts, torch.Tensor]:
+    def build(self, case: Case, entry: Path) -> tuple[Facts, torch.Tensor]:
         data: Any = dict(case.inputs)
         for transform in self.transforms:
             data = transform(data)

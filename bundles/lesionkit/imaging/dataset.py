@@ -1,13 +1,11 @@
 """Cases as crops, prepared in parallel and kept in the cache."""
 
 import copy
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from monai.transforms import Compose
@@ -18,27 +16,14 @@ from lesionkit.cohort.case import Case
 from lesionkit.errors import UserError
 from lesionkit.imaging.cache import CropCache, Facts
 from lesionkit.imaging.finishing import FinishingTransform
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from lesionkit.parallel import on_all_cores
 
 
-def worker_count(workers: int = 0) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return workers or min(cores, 16)
-
-
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item], workers: int = 0) -> Iterator[Result]:
-    """`map`, a bounded way ahead of its reader. Threads start at once, and inflating and numpy free the GIL."""
-    workers = worker_count(workers)
-    pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+def _facts_or_problem(cache: CropCache, job: tuple[Case, Path]) -> Facts | str:
+    try:
+        return cache.build(*job)[0]
+    except UserError as error:
+        return str(error)
 
 
 class CropDataset(torch.utils.data.Dataset):
@@ -58,27 +43,22 @@ class CropDataset(torch.utils.data.Dataset):
     def prepare(self) -> dict[str, str]:
         """Fill the cache and `facts`. Returns what is wrong with each case that could not be cropped."""
         cases = [case for case in self.data if case.case_id not in self.facts]
+        jobs = []
+        for case in cases:
+            entry = self.entries[case.case_id] = self.cache.entry(case)
+            if facts := self.cache.facts(entry):
+                self.facts[case.case_id] = facts
+            else:
+                jobs.append((case, entry))
         problems = {}
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)  # The cases are what runs in parallel.
-        try:
-            outcomes = in_threads(self._prepare, cases, self.workers)
-            for case, problem in zip(
-                cases, tqdm(outcomes, "Preparing", len(cases), unit="case", delay=1, mininterval=1), strict=True
-            ):
-                if problem:
-                    problems[case.case_id] = problem
-        finally:
-            torch.set_num_threads(threads)
+        outcomes = on_all_cores(partial(_facts_or_problem, self.cache), jobs, self.workers)
+        progress = tqdm(outcomes, "Preparing", len(jobs), unit="case", delay=1, mininterval=1)
+        for (case, _), outcome in zip(jobs, progress, strict=True):
+            if isinstance(outcome, str):
+                problems[case.case_id] = outcome
+            else:
+                self.facts[case.case_id] = outcome
         return problems
-
-    def _prepare(self, case: Case) -> str | None:
-        entry = self.entries[case.case_id] = self.cache.entry(case)
-        try:
-            self.facts[case.case_id] = self.cache.facts(case, entry)
-        except UserError as error:
-            return str(error)
-        return None
 
     def subset(self, cases: Iterable[Case]) -> "CropDataset":
         """The same prepared crops, for some of the cases."""

@@ -58,9 +58,9 @@ class Block(nn.Module):
         return tokens + self.mlp(self.norm2(tokens))
 
 
-def init_linear(module: nn.Module) -> None:
+def init_linear(module: nn.Module, std: float = 0.02) -> None:
     if isinstance(module, nn.Linear):
-        nn.init.trunc_normal_(module.weight, std=0.02)
+        nn.init.trunc_normal_(module.weight, std=std)
         if module.bias is not None:
             nn.init.zeros_(module.bias)
 

@@ -1,6 +1,7 @@
 """Writing a cohort of phantoms with its manifest."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from tqdm import tqdm
 
 from lesionkit.errors import UserError, choice
 from lesionkit.files import write_csv
-from lesionkit.imaging.dataset import in_threads
+from lesionkit.parallel import on_all_cores
 from lesionkit.phantoms import brain, prostate
 
 CLASSES = {
@@ -31,29 +32,33 @@ def write_phantoms(bundle: str, folder: Path, cases: int = 60, seed: int = 0, cl
     for number in range(cases):  # Every seventh prostate lesion joins the patient before it.
         patients.setdefault(number - (of_prostate and number % 7 == 6), []).append(number)
 
-    def rows(numbers: list[int]) -> list[dict[str, object]]:
-        names = [f"phantom{seed}_{number:04d}" for number in numbers]
-        labels = [classes[number % len(classes)] for number in numbers]
-        rng, turn = np.random.default_rng([seed, numbers[0]]), numbers[0] // len(classes)
-        lesions: list[dict[str, object]] = [{}]
-        if of_prostate:
-            paths, centers = prostate.write_prostate(folder / names[0], labels, rng)
-            lesions = [{"point_ras": "{:.2f} {:.2f} {:.2f}".format(*center)} for center in centers]
-        else:
-            paths = brain.write_brain(folder / names[0], labels[0], turn % 3, rng)
-        files = {name: path.relative_to(folder).as_posix() for name, path in paths.items()}
-        return [
-            {
-                "case_id": name,
-                "patient_id": names[0],
-                **files,
-                **lesion,
-                "label": label,
-                "domain": ("1.5T", "3T")[turn % 2],
-            }
-            for name, label, lesion in zip(names, labels, lesions, strict=True)
-        ]
-
-    written = tqdm(in_threads(rows, patients.values()), "Writing phantoms", len(patients), unit="patient", disable=None)
+    outcomes = on_all_cores(partial(_write_patient, folder, of_prostate, classes, seed), list(patients.values()))
+    written = tqdm(outcomes, "Writing phantoms", len(patients), unit="patient", disable=None)
     write_csv(folder / "manifest.csv", pd.DataFrame([row for patient in written for row in patient]))
     return folder / "manifest.csv"
+
+
+def _write_patient(
+    folder: Path, of_prostate: bool, classes: Sequence[str], seed: int, numbers: list[int]
+) -> list[dict[str, object]]:
+    names = [f"phantom{seed}_{number:04d}" for number in numbers]
+    labels = [classes[number % len(classes)] for number in numbers]
+    rng, turn = np.random.default_rng([seed, numbers[0]]), numbers[0] // len(classes)
+    lesions: list[dict[str, object]] = [{}]
+    if of_prostate:
+        paths, centers = prostate.write_prostate(folder / names[0], labels, rng)
+        lesions = [{"point_ras": "{:.2f} {:.2f} {:.2f}".format(*center)} for center in centers]
+    else:
+        paths = brain.write_brain(folder / names[0], labels[0], turn % 3, rng)
+    files = {name: path.relative_to(folder).as_posix() for name, path in paths.items()}
+    return [
+        {
+            "case_id": name,
+            "patient_id": names[0],
+            **files,
+            **lesion,
+            "label": label,
+            "domain": ("1.5T", "3T")[turn % 2],
+        }
+        for name, label, lesion in zip(names, labels, lesions, strict=True)
+    ]

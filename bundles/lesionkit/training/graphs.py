@@ -19,8 +19,8 @@ class Graphed:
     Call it on a stream other than the default one. All its graphs share their memory.
     """
 
-    def __init__(self, function: Callable[..., Tensor]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Tensor], large: bool = False) -> None:
+        self.function, self.large = function, large
         self.graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
         self._warm: set[tuple] = set()
         self._pool = torch.cuda.graph_pool_handle()
@@ -40,8 +40,9 @@ class Graphed:
 
     def _capture(self, inputs: list[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]:
         graph = torch.cuda.CUDAGraph()
-        torch.cuda.synchronize()
-        torch.cuda.empty_cache()  # The graph's pool cannot reuse what the warm-up left cached.
+        if self.large:  # The graph's pool cannot reuse the memory that the warm-up left cached.
+            torch.cuda.synchronize()
+            torch.cuda.empty_cache()
         gc.disable()  # Collecting an old graph in the middle of a capture would abort it.
         graph.capture_begin(self._pool, capture_error_mode="thread_local")
         try:

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from lesionkit.cohort.case import Case
-from lesionkit.imaging.dataset import CropDataset, in_threads
+from lesionkit.imaging.dataset import CropDataset
+from lesionkit.parallel import in_threads
 
 _SHARE_OF_FREE_GPU_MEMORY = 0.4
 _CPU_GB = 1.0  # Beyond this, the operating system's own file cache does as well.

@@ -1,8 +1,8 @@
 """The trainer: MONAI's, with a step that never waits for the device."""
 
 import logging
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from lesionkit.files import digest
 from lesionkit.training import distributed
-from lesionkit.training.devices import autocast, training_precision
+from lesionkit.training.devices import autocast, reuse_freed_memory, training_precision
 from lesionkit.training.graphs import Graphed, can_compile, compile_blocks
 from lesionkit.training.loader import Batch, TrainingLoader
 from lesionkit.training.objectives import Objective, match_labels
@@ -64,7 +64,7 @@ class FastTrainer(SupervisedTrainer):
         cuda_graph: bool = True,
         compile_from_updates: int = 10_000,
         data_parallel: bool = False,
-        seed: int = 0,
+        seed: object = 0,
     ) -> None:
         super().__init__(
             device, max_epochs, train_data_loader, network, optimizer, loss_function, inferer=inferer, decollate=False
@@ -82,6 +82,7 @@ class FastTrainer(SupervisedTrainer):
         self._losses: list[Tensor] = []
         self._loss: nn.Module = LossOfBatch(network, self.inferer, loss_function, objective)
         self._share = 1.0
+        self.sharing = 1
         self.step: Callable[..., Tensor] = self._step
         self.compiled = self.updates >= compile_from_updates and can_compile(device)
         self.data_parallel = data_parallel and distributed.size() > 1
@@ -91,6 +92,11 @@ class FastTrainer(SupervisedTrainer):
         self._register_handlers(self.handlers)
 
     def run(self) -> None:  # type: ignore[override]
+        for _ in self.run_in_turns():
+            pass
+
+    def run_in_turns(self) -> Iterator[None]:
+        """Train. While `sharing` a GPU with other trainers, yield after launching each update."""
         loader = self.data_loader
         loader.store.fill(loader.dataset)
         if self.data_parallel:
@@ -98,11 +104,21 @@ class FastTrainer(SupervisedTrainer):
         if self.compiled:
             logger.info("Compiling the network's blocks, which slows the first epoch.")
             compile_blocks(self.network)
-        with ExitStack() as stack:
-            if self.state.device.type == "cuda":
-                self._use_gpu(stack)
-            if self.state.epoch < self.state.max_epochs:
+        stream = None
+        if self.state.device.type == "cuda":
+            stream = self._use_gpu()
+        else:
+            reuse_freed_memory()
+        if self.sharing > 1:
+            self.add_event_handler(Events.ITERATION_COMPLETED, self.interrupt)
+        self._done = self.state.epoch >= self.state.max_epochs
+        self.add_event_handler(Events.COMPLETED, lambda: setattr(self, "_done", True))
+        while not self._done:
+            with torch.cuda.stream(stream) if stream else nullcontext():
                 super().run()
+            yield
+        if stream:
+            stream.synchronize()
 
     def _spread_over_ranks(self) -> None:
         loader = self.data_loader
@@ -111,20 +127,20 @@ class FastTrainer(SupervisedTrainer):
             loader.case_weights = weights[loader.labels].tolist()
         self._loss = DistributedDataParallel(self._loss, broadcast_buffers=False)
 
-    def _use_gpu(self, stack: ExitStack) -> None:
-        loader, device = self.data_loader, self.state.device
+    def _use_gpu(self) -> torch.cuda.Stream | None:
+        """Returns the stream to train on, if not the default one."""
+        loader = self.data_loader
         torch.backends.cudnn.benchmark = True
         # On the CPU, padding costs more than a pass for each size. On a GPU, launches cost more than padding.
         if loader.mixed and getattr(self.network, "takes_padded_batches", False):
             loader.pad_to = tuple(map(max, zip(*loader.sizes, strict=True)))
-        stack.enter_context(torch.cuda.device(device))
         torch.cuda.synchronize()
-        stack.callback(torch.cuda.synchronize)
         if self.cuda_graph:
             loader.use_graphs()
             if not self.data_parallel and all(group.get("capturable") for group in self.optimizer.param_groups):
-                stack.enter_context(torch.cuda.stream(torch.cuda.Stream()))
-                self.step = Graphed(self._step)
+                self.step = Graphed(self._step, large=True)
+                return torch.cuda.Stream()
+        return None
 
     def _start_epoch(self) -> None:
         # Everything random in an epoch follows from this seed, so a resumed run needs no generator's state.

@@ -11,9 +11,10 @@ from lesionkit.cohort.case import Case
 from lesionkit.cohort.duplicates import merge_duplicates
 from lesionkit.errors import UserError
 from lesionkit.files import file_name, write_csv
-from lesionkit.imaging.dataset import CropDataset, in_threads
+from lesionkit.imaging.dataset import CropDataset
 from lesionkit.imaging.finishing import middle
 from lesionkit.imaging.nifti import write_nifti
+from lesionkit.parallel import in_threads
 from lesionkit.workflows.cohort import by_case, crop_cases, read_cases
 from lesionkit.workflows.config import Config
 from lesionkit.workflows.runner import TRAIN, run_id

@@ -14,8 +14,8 @@ from torch import nn
 
 from lesionkit.cohort.folds import Split, require_trainable
 from lesionkit.errors import UserError
-from lesionkit.files import digest, read_csv, write_csv
 from lesionkit.evaluation.task import Predictions
+from lesionkit.files import digest, read_csv, write_csv
 from lesionkit.models import Record, TrainedModel, find_model, library_versions, patient_hash, save_model
 from lesionkit.networks.ensemble import Ensemble
 from lesionkit.networks.layout import guard_layout
@@ -72,7 +72,7 @@ class Fit:
             store=self.config["store"],
             train_cases=self.cases("train"),
             val_cases=self.cases("val"),
-            **{"model_dir": self.folder, **values},
+            **{"model_dir": self.folder, "part": self.part, **values},
         )
 
     def trainer(self, **values: Any) -> FastTrainer:
@@ -139,7 +139,7 @@ class Fit:
                 "precision": str(trainer.precision).removeprefix("torch."),
                 "parameters": sum(one.numel() for one in trainer.network.parameters() if one.requires_grad),
                 "cases": {role: len(self.cases(role)) for role in ("train", "val", "test")},
-                "seconds": sum(epoch.get("seconds", 0) for epoch in trainer.history),
+                "seconds": sum(epoch.get("seconds", 0) for epoch in trainer.history) / trainer.sharing,
                 "peak_gpu_gb": peak_gpu_gb(config["device"]),
                 "diverged": diverged(trainer.history[-1]),
                 "sources_checked_for_leaks": all(model.seen("patients") is not None for model in self.source_models),

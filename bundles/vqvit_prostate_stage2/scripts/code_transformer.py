@@ -2,35 +2,45 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import torch
+from scripts.stage2_bundle import CLASSES
 from torch import Tensor, nn
 
 from lesionkit.networks.code_encoder import CodeEncoder, latent_shape
 from lesionkit.networks.hybrid_blocks import ResidualBlock, fold
 from lesionkit.networks.layout import guard_layout
 from lesionkit.networks.transformer import Block, attend, attention_weights, init_linear, split_heads
-from scripts.stage2_bundle import CLASSES
 
 
 class Tokenizer(nn.Module):
     """One sequence to its class token and a token for each code, in (slice, x, y) order."""
 
-    def __init__(self, shape: Sequence[int], channels: Sequence[int], codes: int, width: int, quantize: bool) -> None:
+    def __init__(
+        self, shape: Sequence[int], channels: Sequence[int], codes: int, width: int, quantize: bool, unit_scale: bool
+    ) -> None:
         super().__init__()
-        self.quantize = quantize
+        self.quantize, self.unit_scale = quantize, unit_scale
         self.encoder = CodeEncoder(channels, codes, shape[2]).requires_grad_(False)
         self.residual = nn.Sequential(*(ResidualBlock(c, width, shape[2], True) for c in (channels[-1], width, width)))
         tokens = 1 + math.prod(latent_shape(shape, channels))
         self.cls_token = nn.Parameter(nn.init.trunc_normal_(torch.empty(1, 1, width), std=0.02))
-        self.positions = nn.Parameter(nn.init.trunc_normal_(torch.empty(1, tokens, width), std=0.02))
+        self.positions = nn.Parameter(
+            nn.init.trunc_normal_(torch.empty(1, tokens, width), std=1 if unit_scale else 0.02)
+        )
         for layer in self.residual.modules():
             if isinstance(layer, nn.Conv2d | nn.Conv3d):
                 nn.init.trunc_normal_(layer.weight, std=0.02)
 
     def forward(self, sequence: Tensor) -> Tensor:
         vectors, codes, _ = self.encoder(fold(sequence))
-        planes = self.residual((codes if self.quantize else vectors).permute(0, 3, 1, 2))
+        latents = codes if self.quantize else vectors
+        if self.unit_scale:
+            codebook = self.encoder.quantizer.codebook
+            center = codebook.mean(dim=0)
+            latents = (latents - center) / (codebook - center).square().mean().sqrt().clamp_min(1e-6)
+        planes = self.residual(latents.permute(0, 3, 1, 2))
         patches = planes.permute(0, 2, 3, 1).reshape(sequence.shape[0], -1, planes.shape[1])
         return torch.cat([self.cls_token.expand(sequence.shape[0], -1, -1), patches], dim=1) + self.positions
 
@@ -68,7 +78,11 @@ class Layer(nn.Module):
 
 
 class CodeTransformer(nn.Module):
-    """The encoders are stage 1's, frozen. Without `quantize`, their outputs skip the codebooks."""
+    """The encoders are stage 1's, frozen. Without `quantize`, their outputs skip the codebooks.
+
+    Codes share a large offset, which hides the differences between cases from a class token that starts by averaging
+    them. `unit_scale` standardises them by the frozen codebook, and starts positions and weights at a matching scale.
+    """
 
     def __init__(
         self,
@@ -81,15 +95,16 @@ class CodeTransformer(nn.Module):
         heads: int = 8,
         mlp_ratio: float = 2.0,
         quantize: bool = True,
+        unit_scale: bool = True,
     ) -> None:
         super().__init__()
         self.shape, self.latent_shape = list(shape), latent_shape(shape, channels)
-        self.t2, self.adc = (Tokenizer(shape, channels, codes, width, quantize) for _ in range(2))
+        self.t2, self.adc = (Tokenizer(shape, channels, codes, width, quantize, unit_scale) for _ in range(2))
         self.layers = nn.ModuleList(Layer(width, heads, mlp_ratio) for _ in range(depth))
         self.t2_norm, self.adc_norm = nn.LayerNorm(width, eps=1e-6), nn.LayerNorm(width, eps=1e-6)
         self.head = nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, len(classes)))
-        self.apply(init_linear)
-        guard_layout(self, [heads, quantize])
+        self.apply(partial(init_linear, std=0.5 / math.sqrt(width) if unit_scale else 0.02))
+        guard_layout(self, [heads, quantize, unit_scale])
 
     def forward(self, image: Tensor) -> Tensor:
         return self.head(self.forward_features(image))

@@ -1,12 +1,12 @@
 # A small network on coarse crops, which learns the phantoms on two CPU cores in under a minute. Give it last.
-crop_size: 32
-crop_depth: 4
-voxel_mm: 1.5
+crop_size: 16
+crop_depth: 3
+voxel_mm: 2.0
 slice_mm: 3.0
 channels: [8, 16, 32]
 codes: 32
 width: 32
 depth: 2
 heads: 2
-epochs: 30
-learning_rate: 1.0e-3
+epochs: 100
+learning_rate: 1.5e-3
