@@ -10,13 +10,17 @@ from pathlib import Path
 import fire
 from fire.decorators import SetParseFn
 
-from lesionkit.errors import UserError, plain_exit
+from lesionkit.errors import UserError, choice, plain_exit
 
 
 def _whole_number(name: str, text: str | int, least: int) -> int:
     if not str(text).isdecimal() or int(text) < least:
         raise UserError(f"--{name} must be a whole number from {least}, not {text!r}.")
     return int(text)
+
+
+def _yes(name: str, text: str) -> bool:
+    return choice(f"--{name}", text.lower(), ["true", "false"]) == "true"
 
 
 def _words(text: str) -> list[str]:
@@ -31,7 +35,41 @@ def phantom(bundle: str, folder: str, *, cases: int = 60, seed: int = 0, classes
     print(write_phantoms(bundle, Path(folder), *counts, _words(classes)))
 
 
-COMMANDS = (phantom,)
+def demo(folder: str = "") -> None:
+    """Train and apply all four bundles on phantoms, in the new FOLDER."""
+    from lesionkit.demo import run_demo
+
+    run_demo(Path(folder) if folder else None)
+
+
+def pack(
+    bundle: str,
+    folder: str,
+    *,
+    model_dir: str = "",
+    members: str = "latest",
+    flip_averaging: str = "false",
+    onnx: str = "false",
+    url: str = "",
+) -> None:
+    """Write FOLDER/BUNDLE and its zip: BUNDLE with the library and the weights of --model_dir, ready to publish.
+
+    --members is latest, single or folds. --url is the folder on the web where the weights will be.
+    """
+    from lesionkit.shipping.pack import pack_bundle
+
+    flips, with_onnx = _yes("flip_averaging", flip_averaging), _yes("onnx", onnx)
+    print(pack_bundle(bundle, Path(folder), Path(model_dir) if model_dir else None, members, flips, with_onnx, url))
+
+
+def verify(bundle_dir: str, *, schema: str = "") -> None:
+    """Run the Model Zoo's checks on a packed bundle. --schema is a copy of the metadata schema, to work offline."""
+    from lesionkit.shipping.verify import verify_bundle
+
+    verify_bundle(Path(bundle_dir), Path(schema) if schema else None)
+
+
+COMMANDS = (demo, phantom, pack, verify)
 
 
 def main() -> None:

@@ -24,6 +24,7 @@ from lesionkit.training.resume import load_tensors
 
 FORMAT_VERSION = 1
 WEIGHTS, RECORD, ENSEMBLE = "model.pt", "model.json", "ensemble.json"
+TORCHSCRIPT, ONNX = "model.ts", "model.onnx"
 
 Record = dict[str, Any]
 
@@ -60,6 +61,8 @@ def save_model(folder: Path, network: nn.Module, record: Record) -> None:
         )
         record_stream.flush()
         weights_stream.write(weights.getbuffer())
+    for export in (TORCHSCRIPT, ONNX):  # MONAI Deploy would prefer an old export to the new weights.
+        (folder / export).unlink(missing_ok=True)
 
 
 def read_record(folder: Path) -> Record:

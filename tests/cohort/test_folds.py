@@ -44,7 +44,7 @@ def test_unlabelled_patients_move_no_one_else():
 
 
 def test_too_few_patients_are_refused_with_counts_and_setting():
-    with pytest.raises(UserError, match="a 9, b 3. Use --folds 3"):
+    with pytest.raises(UserError, match=r"a 9, b 3\. Use --folds 3"):
         folds.require_patients(cohort(a=9, b=3), ["a", "b"], 5)
 
 

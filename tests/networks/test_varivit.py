@@ -5,7 +5,6 @@ from monai.networks.utils import copy_model_state
 from torch import nn
 
 from lesionkit.networks.positions import CenterAndSelect, grid_coordinates
-from lesionkit.networks.transformer import patchify
 from lesionkit.networks.varivit import VariViT
 from lesionkit.training.batching import pad_together
 from lesionkit.workflows.runner import load_config
@@ -40,9 +39,9 @@ def test_positions_are_the_middle_of_one_sine_cosine_table(grid, first, last):
 
 def test_the_patch_embedding_is_a_strided_convolution():
     network, image = small(), torch.randn(2, 4, 8, 12, 16)
-    kernel = network.patch_embed.weight.view(24, 4, 4, 4, 4)
-    expected = nn.functional.conv3d(image, kernel, network.patch_embed.bias, stride=4).flatten(2).mT
-    torch.testing.assert_close(network.patch_embed(patchify(image, 4)), expected)
+    kernel = network.patch_embed.proj.weight.view(24, 4, 4, 4, 4)
+    expected = nn.functional.conv3d(image, kernel, network.patch_embed.proj.bias, stride=4).flatten(2).mT
+    torch.testing.assert_close(network.patch_embed(image), expected)
 
 
 @pytest.mark.parametrize("pooling", ["class_token", "mean"])

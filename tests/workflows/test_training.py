@@ -175,7 +175,8 @@ def test_fold_all_keeps_no_test_split(tmp_path, phantoms):
 
 def test_a_swapped_network_trains_and_predicts(tmp_path, phantoms):
     (tmp_path / "dense.yaml").write_text(
-        "network_def: {_target_: DenseNet, spatial_dims: 3, in_channels: 4, out_channels: 2, block_config: [1], init_features: '@width'}"
+        "network_def: {_target_: DenseNet, spatial_dims: 3, in_channels: 4, out_channels: 2, "
+        "block_config: [1], init_features: '@width'}"
     )
     run(IDH, "training", tmp_path, [tmp_path / "dense.yaml", "tiny"], manifest=phantoms(), epochs=1)
     tested = table(tmp_path / "eval/predictions.csv").set_index("case_id")["p_mutant"]

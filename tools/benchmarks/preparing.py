@@ -46,7 +46,7 @@ def _compare(bench: Bench, organ: str, bundle: str, peers: Mapping[str, Callable
         for _ in range(3):
             with tempfile.TemporaryDirectory(dir=bench.work) as cache:
                 cold, warm = (CropDataset([case], config["preprocessing"], cache, workers=1) for _ in range(2))
-                works = [
+                works: list[Callable] = [
                     cold.prepare,
                     partial(warm.stored, case),
                     *(partial(peer, case.inputs) for peer in peers.values()),

@@ -23,7 +23,7 @@ _SCALE = mt.ScaleIntensityRangePercentiles(0.1, 99.9, 0, 1, clip=True, channel_w
 
 
 def prepare(inputs: Mapping[str, str], crop_first: bool) -> Tensor:
-    """The usual order resamples the whole T2. With `crop_first`, it is tuned to resample only the part that it needs."""
+    """The usual order resamples the whole T2. With `crop_first`, it resamples only the part that it needs."""
     data: Any = _READ(dict(inputs))
 
     def around(image: Any, size: Any) -> Any:
@@ -45,7 +45,7 @@ def _stock_norm(self: NormAct, planes: Tensor) -> Tensor:
 
 
 def training_rate(bundle: str, device: str, steps: int, batch: int = 8) -> float:
-    """Lesions a second with torch's GroupNorm, eager bf16 and fused attention, on random tensors with no augmentation."""
+    """Lesions a second with torch's GroupNorm, eager bf16 and fused attention, on unaugmented random tensors."""
     sys.path += [str(bundle_folder(STAGE1)), str(bundle_folder(STAGE2))]
     from scripts.code_transformer import CodeTransformer
     from scripts.paired_vqvae import PairedVqVae, VqVaeLoss

@@ -38,12 +38,16 @@ def brain(bench: Bench) -> None:
 
 def brain_variants(bench: Bench) -> None:
     """Short runs of the other ways to train, compiled as a full one would be."""
-    common = {
+    common: dict = {
         "manifest": bench.phantoms(IDH, PAPER_COHORT if bench.on_gpu else 42),
         "report": False,
         "compile_from_updates": 0,
     }
-    variants = {"CBS": (["cbs"], {}), "fixed 96": (["vanilla_vit"], {}), "streamed": ([], {"resident_gb": 0})}
+    variants: dict[str, tuple[list[str], dict]] = {
+        "CBS": (["cbs"], {}),
+        "fixed 96": (["vanilla_vit"], {}),
+        "streamed": ([], {"resident_gb": 0}),
+    }
     if not bench.on_gpu:
         variants["fp32"] = ([], {"precision": "fp32"})
     for name, (overlays, settings) in variants.items():
@@ -63,7 +67,7 @@ def study(bench: Bench) -> None:
 def prostate(bench: Bench) -> None:
     """Both stages, beside plain bf16 PyTorch. On the CPU, a batch is two lesions."""
     batch = 8 if bench.on_gpu else 2
-    common = {
+    common: dict = {
         "manifest": bench.phantoms(STAGE2, 330 if bench.on_gpu else 15),
         "batch_size": batch,
         "val_batch_size": batch,

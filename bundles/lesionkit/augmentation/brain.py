@@ -48,7 +48,7 @@ class AugmentBrain:
         matrices = ops.rotation_3d(draw.angles) / draw.zoom[:, :, None]
         matrices[:, :, :2] *= ops.signs(draw.flipped)[:, None]
         images = ops.warp(images, matrices)
-        images.addcmul_(torch.randn_like(images), ops.per_crop(draw.noise))
+        images.addcmul_(torch.randn_like(images), ops.per_crop(draw.noise, images))
         return ops.blur(ops.gamma(images, draw.gamma), draw.blur)
 
     def __call__(self, images: Tensor) -> Tensor:

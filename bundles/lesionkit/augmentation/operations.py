@@ -13,8 +13,8 @@ def uniform(like: Tensor, low: float, high: float, *shape: int) -> Tensor:
     return torch.empty((len(like), *shape), device=like.device).uniform_(low, high)
 
 
-def per_crop(values: Tensor) -> Tensor:
-    return values.view(-1, 1, 1, 1, 1)
+def per_crop(values: Tensor, images: Tensor) -> Tensor:
+    return values.to(images.dtype).view(-1, 1, 1, 1, 1)
 
 
 def signs(flipped: Tensor) -> Tensor:
@@ -28,11 +28,13 @@ def rotation_2d(angles: Tensor) -> Tensor:
 
 def rotation_3d(angles: Tensor) -> Tensor:
     """(batch, 3) radians to matrices that turn about x, then y, then z."""
-    turns = torch.zeros((*angles.shape, 3, 3), device=angles.device)
-    turns[..., 0, 0].fill_(1)
-    turns[..., 1:, 1:] = rotation_2d(angles)
-    about_x, about_y, about_z = (turns[:, axis].roll((axis, axis), (1, 2)) for axis in range(3))
-    return about_z @ about_y @ about_x
+    (cx, cy, cz), (sx, sy, sz) = angles.cos().unbind(1), angles.sin().unbind(1)
+    rows = [
+        [cy * cz, sx * sy * cz - cx * sz, cx * sy * cz + sx * sz],
+        [cy * sz, sx * sy * sz + cx * cz, cx * sy * sz - sx * cz],
+        [-sy, sx * cy, cx * cy],
+    ]
+    return torch.stack([entry for row in rows for entry in row], dim=1).view(-1, 3, 3)
 
 
 def _offsets(side: int, like: Tensor) -> Tensor:
@@ -46,7 +48,12 @@ def warp(images: Tensor, matrices: Tensor) -> Tensor:
     scaled = torch.stack([matrices[:, axis] * (2 / sides[axis]) for axis in (2, 1, 0)], dim=-1)
     x, y, z = (_offsets(side, images)[:, None] * scaled[:, None, axis] for axis, side in enumerate(sides))
     grid = (x[:, :, None] + y[:, None])[:, :, :, None] + z[:, None, None]
-    return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
+    return _sampled(images, grid)
+
+
+def _sampled(images: Tensor, grid: Tensor) -> Tensor:
+    """In float32, as half precision would misplace samples by a twentieth of a voxel."""
+    return functional.grid_sample(images.float(), grid, padding_mode="border", align_corners=False).to(images.dtype)
 
 
 def warp_in_plane(images: Tensor, matrices: Tensor) -> Tensor:
@@ -55,7 +62,7 @@ def warp_in_plane(images: Tensor, matrices: Tensor) -> Tensor:
     scaled = torch.stack([matrices[:, axis] * (2 / sides[axis]) for axis in (1, 0)], dim=-1)
     x, y = (_offsets(side, images)[:, None] * scaled[:, None, axis] for axis, side in enumerate(sides))
     planes = images.movedim(-1, 2).flatten(1, 2)
-    warped = functional.grid_sample(planes, x[:, :, None] + y[:, None], padding_mode="border", align_corners=False)
+    warped = _sampled(planes, x[:, :, None] + y[:, None])
     return warped.unflatten(1, (images.shape[1], -1)).movedim(2, -1)
 
 
@@ -84,4 +91,4 @@ def blur(images: Tensor, sigmas: Tensor, radius: int | None = None) -> Tensor:
 
 def gamma(images: Tensor, exponents: Tensor) -> Tensor:
     """Noise makes some values negative: they keep their sign."""
-    return images.abs().pow_(per_crop(exponents)).copysign_(images)
+    return images.abs().pow_(per_crop(exponents, images)).copysign_(images)

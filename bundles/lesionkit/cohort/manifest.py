@@ -144,7 +144,7 @@ def _leaks(cases: Sequence[Case], sequences: Sequence[str]) -> Iterator[str]:
         for path in (case.inputs[name] for name in sequences if name in case.inputs):
             owner = owners.setdefault((case.manifest, os.path.normpath(path)), case)
             if owner.patient_id != case.patient_id:
-                yield f"{path} is under two patients, {owner.patient_id} and {case.patient_id}. Give them one patient_id"
+                yield f"{path} is under two patients, {owner.patient_id} and {case.patient_id}. Use one patient_id"
                 break
 
 

@@ -114,7 +114,7 @@ def _middle_slice(lesion: Lesion, grid: Grid) -> str | None:
     if lesion.mask is None:
         return None
     inside = lesion.mask.at(_points(grid.part((0, 0, grid.shape[2] // 2), (*grid.shape[:2], 1))))
-    return base64.b64encode(np.packbits(inside.astype(bool))).decode()
+    return base64.b64encode(np.packbits(inside.astype(bool)).tobytes()).decode()
 
 
 def unpack_outline(facts: Mapping[str, Any]) -> np.ndarray | None:

@@ -36,7 +36,7 @@ class CropDataset(torch.utils.data.Dataset):
         self.finishing: list[Any] = list(transform.transforms[len(cached) :])
         if not all(isinstance(step, FinishingTransform) for step in self.finishing):
             raise UserError(f"In preprocessing, put your own transforms before {type(self.finishing[0]).__name__}.")
-        self.cache = CropCache(cached, cache_dir)  # type: ignore[arg-type]
+        self.cache = CropCache(cached, cache_dir)
         self.entries: dict[str, Path] = {}
         self.facts: dict[str, Facts] = {}
 

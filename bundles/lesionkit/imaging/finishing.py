@@ -28,9 +28,14 @@ class ZScored(FinishingTransform):
     """Give the crop as a whole a mean of 0 and a standard deviation of 1."""
 
     def batch(self, images: Tensor) -> Tensor:
-        # Two plain reductions are several times faster on the CPU than `std_mean`.
-        centred = images - images.mean(dim=(1, 2, 3, 4), keepdim=True)
-        return centred.div_(centred.square().mean(dim=(1, 2, 3, 4), keepdim=True).sqrt_().clamp_min_(1e-6))
+        # Summing plane by plane is exact enough in float32, and several times faster than `std_mean` on the CPU.
+        planes = images.flatten(3)
+        mean = planes.mean(dim=3, dtype=torch.float32).mean(dim=(1, 2))
+        square = (
+            torch.linalg.vector_norm(planes, dim=3, dtype=torch.float32).square().mean(dim=(1, 2)) / planes.shape[3]
+        )
+        scale = (square - mean**2).clamp_min(1e-8).rsqrt().view(-1, 1, 1, 1, 1)
+        return torch.addcmul((-mean.view_as(scale) * scale).to(images.dtype), images, scale.to(images.dtype))
 
 
 class KeepMiddled(FinishingTransform):

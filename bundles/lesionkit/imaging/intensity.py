@@ -26,7 +26,7 @@ def scale_to_unit(values: np.ndarray, seen: Sequence[int], percentiles: Sequence
     values -= low
     values /= high - low
     backwards = [axis for axis, stride in enumerate(values.strides) if stride < 0]  # torch has no negative strides.
-    return torch.from_numpy(np.flip(values, backwards)).flip(backwards).clamp_(0, 1).nan_to_num_(0)
+    return torch.from_numpy(np.flip(values, tuple(backwards))).flip(backwards).clamp_(0, 1).nan_to_num_(0)
 
 
 def _same(low: float, high: float) -> bool:

@@ -29,7 +29,7 @@ def read_nifti(path: Path) -> Volume:
             data = _voxels(stream, header.get_data_dtype(), math.prod(shape)).reshape(shape, order="F")
             slope, intercept = header.get_slope_inter()
             affine, notes = _geometry(path, header)
-    except (OSError, EOFError, ValueError, HeaderDataError, isal_zlib.error) as error:
+    except (OSError, EOFError, ValueError, HeaderDataError, isal_zlib.error) as error:  # type: ignore[misc]
         raise UserError(f"{path} is truncated, damaged or not NIfTI ({error})") from None
     if slope is not None and (slope, intercept) != (1, 0):
         data = (data * np.float32(slope) + np.float32(intercept)).astype(np.float32, copy=False)

@@ -54,7 +54,7 @@ def brain_notes(volumes: Mapping[str, Volume]) -> Iterator[str]:
             for one, other in ((first, key), (key, first))
         )
         if shared < 0.85:
-            yield f"the brain in {key} overlaps that in {first} by only {shared:.0%}, so they seem not to be co-registered"
+            yield f"the brain in {key} overlaps that in {first} by only {shared:.0%}, so they seem not co-registered"
 
 
 def fingerprint(volume: Volume) -> str:

@@ -12,7 +12,7 @@ COLLAPSED_BELOW = 0.1
 
 
 class Quantizer(nn.Module):
-    """Replaces each vector by its nearest code. It works in float32 even under autocast: bf16 would pick other codes."""
+    """Replaces each vector by its nearest code. It stays in float32 under autocast: bf16 would pick other codes."""
 
     def __init__(self, codes: int, width: int) -> None:
         super().__init__()

@@ -20,7 +20,7 @@ def guard_layout(network: nn.Module, settings: object = None) -> None:
         network.own_layout = int(network.layout)  # type: ignore[arg-type, assignment]
 
 
-def _check_layout(network: nn.Module, state: dict[str, torch.Tensor], prefix: str, *_: Any) -> None:
+def _check_layout(network: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
     if int(state.get(prefix + "layout", network.own_layout)) != network.own_layout:
         raise ValueError(
             "These weights were trained with another network or other sizes. "

@@ -66,7 +66,21 @@ def init_linear(module: nn.Module, std: float = 0.02) -> None:
 
 
 def patchify(image: Tensor, size: int) -> Tensor:
-    """(batch, channels, x, y, z) to (batch, patches, channels × size³). With a Linear, this is the patch embedding."""
+    """(batch, channels, x, y, z) to (batch, patches, channels × size³)."""
     batch, channels, width, height, depth = image.shape
     cubes = image.reshape(batch, channels, width // size, size, height // size, size, depth // size, size)
     return cubes.permute(0, 2, 4, 6, 1, 3, 5, 7).reshape(batch, -1, channels * size * size * size)
+
+
+class PatchEmbedding(nn.Module):
+    """The same as a convolution whose stride is its size, but several times faster."""
+
+    worth_compiling = True
+
+    def __init__(self, channels: int, size: int, width: int) -> None:
+        super().__init__()
+        self.size = size
+        self.proj = nn.Linear(channels * size**3, width)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.proj(patchify(image, self.size))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lesionkit.networks.layout import guard_layout
 from lesionkit.networks.positions import CenterAndSelect, grid_coordinates
-from lesionkit.networks.transformer import Block, init_linear, patchify
+from lesionkit.networks.transformer import Block, PatchEmbedding, init_linear
 
 
 def largest_side(crop_sizes: Sequence[int], voxel_mm: float, patch_size: int) -> int:
@@ -47,7 +47,7 @@ class VariViT(nn.Module):
         if pooling not in ("class_token", "mean"):
             raise ValueError(f"pooling cannot be {pooling!r}. Valid: class_token, mean")
         self.mean_pooling = pooling == "mean"
-        self.patch_embed = nn.Linear(channels * patch_size**3, width)
+        self.patch_embed = PatchEmbedding(channels, patch_size, width)
         self.positions = positions or CenterAndSelect(max_side // patch_size, width)
         self.cls_token = nn.Parameter(nn.init.trunc_normal_(torch.empty(1, 1, width), std=0.02))
         self.blocks = nn.ModuleList(Block(width, heads, mlp_ratio) for _ in range(depth))
@@ -77,7 +77,7 @@ class VariViT(nn.Module):
         coordinates = grid_coordinates(shape[0] // size, shape[1] // size, shape[2] // size, image.device)
         grids = coordinates[-1:] + 1 if sides is None else sides // size
         real = (coordinates < grids[:, None]).all(dim=-1)
-        patches = self.patch_embed(patchify(image, size)) + self.positions(coordinates, grids)
+        patches = self.patch_embed(image) + self.positions(coordinates, grids)
         tokens = torch.cat([self.cls_token.expand(image.shape[0], -1, -1), patches], dim=1)
         bias: Tensor | None = None
         if sides is not None:

@@ -29,6 +29,11 @@ class Graphed:
         shapes = tuple(tensor.shape for tensor in inputs)
         if shapes not in self._warm:
             self._warm.add(shapes)
+            if self.large and self.graphs:  # A plain step beside the graphs' pool would need twice the memory.
+                torch.cuda.synchronize()
+                self.graphs.clear()
+                self._pool = torch.cuda.graph_pool_handle()
+                torch.cuda.empty_cache()
             return self.function(*inputs)
         if shapes not in self.graphs:
             self.graphs[shapes] = self._capture([tensor.clone() for tensor in inputs])
@@ -69,4 +74,4 @@ def compile_blocks(network: nn.Module) -> None:
     torch._dynamo.config.suppress_errors = True  # A block that fails to compile runs plainly.
     for module in network.modules():
         if getattr(module, "worth_compiling", False):
-            module.compile(dynamic=False)
+            module.compile(dynamic=False, options={"combo_kernels": True})

@@ -31,7 +31,7 @@ class Validate:
     def __call__(self, trainer: FastTrainer) -> None:
         epoch = trainer.state.epoch
         if epoch % self.interval == 0 or epoch == trainer.state.max_epochs:
-            self.validator.run(epoch)  # type: ignore[arg-type]
+            self.validator.run(epoch)
             metrics = self.validator.state.metrics.items()
             trainer.history[-1].update(
                 {f"val_{name}": value for name, value in metrics if isinstance(value, int | float)}

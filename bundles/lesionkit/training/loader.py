@@ -46,6 +46,7 @@ class CropLoader:
         self.sizes = [tuple(dataset.facts[case.case_id]["shape"]) for case in dataset.data]
         numbers = {name: number for number, name in enumerate(classes)}
         self.labels = [numbers.get(case.label or "", -1) for case in dataset.data]
+        self.dtype = torch.float32
         self.pad_to: tuple[int, ...] | None = None
         self.transform: Callable[[Tensor], Tensor] = self._transform
 
@@ -59,7 +60,7 @@ class CropLoader:
         return self._batches(self.plan())
 
     def _transform(self, crops: Tensor) -> Tensor:
-        images = crops.float()
+        images = crops.to(self.dtype)
         return self.dataset.finish(self.augmentation(images) if self.augmentation else images)
 
     def _batches(self, plan: list[list[int]]) -> Iterator[Batch]:
@@ -81,7 +82,7 @@ class CropLoader:
 
 
 class TrainingLoader(CropLoader):
-    """Shuffled batches, of mixed sizes ("ga") or of one size each ("cbs"). The order depends on seed and epoch alone."""
+    """Shuffled batches, of mixed sizes ("ga") or of one size each ("cbs"). Seed and epoch fix the order."""
 
     def __init__(
         self,

@@ -9,14 +9,14 @@ from lesionkit.cohort.case import Case
 from lesionkit.imaging.dataset import CropDataset
 from lesionkit.parallel import in_threads
 
-_SHARE_OF_FREE_GPU_MEMORY = 0.4
+_SHARE_OF_FREE_GPU_MEMORY = 0.35
 _CPU_GB = 1.0  # Beyond this, the operating system's own file cache does as well.
 
 
 class CropStore:
     """Holds crops in half precision until `resident_gb` is used up, and streams the others from the cache.
 
-    A negative `resident_gb` means 40% of the GPU's free memory, or 1 GB on the CPU.
+    A negative `resident_gb` means 35% of the GPU's free memory, or 1 GB on the CPU.
     """
 
     def __init__(self, device: torch.device, resident_gb: float = -1.0) -> None:

@@ -135,11 +135,14 @@ class FastTrainer(SupervisedTrainer):
         if loader.mixed and getattr(self.network, "takes_padded_batches", False):
             loader.pad_to = tuple(map(max, zip(*loader.sizes, strict=True)))
         torch.cuda.synchronize()
+        if self.precision != torch.float32:
+            loader.dtype = torch.float16  # Not bf16: intensities need the finer steps, and never leave the range.
         if self.cuda_graph:
             loader.use_graphs()
-            if not self.data_parallel and all(group.get("capturable") for group in self.optimizer.param_groups):
-                self.step = Graphed(self._step, large=True)
-                return torch.cuda.Stream()
+        capturable = all(group.get("capturable") for group in self.optimizer.param_groups)
+        if self.cuda_graph and capturable and not self.data_parallel:
+            self.step = Graphed(self._step, large=True)
+            return torch.cuda.Stream(priority=-1)  # Ahead of the augmentation, which only has to keep up.
         return None
 
     def _start_epoch(self) -> None:

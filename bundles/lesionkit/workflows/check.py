@@ -43,7 +43,11 @@ def check(config: Config) -> None:
 def _row(case: Case, dataset: CropDataset, problems: dict[str, str]) -> dict:
     row: dict = {"case_id": case.case_id, "status": "error", "message": problems.get(case.case_id)}
     facts = dataset.facts.get(case.case_id)
-    row |= zip(("center_r", "center_a", "center_s"), np.round(facts["center"], 2) if facts else [None] * 3, strict=True)
+    row |= zip(
+        ("center_r", "center_a", "center_s"),
+        [round(x, 2) for x in facts["center"]] if facts else [None] * 3,
+        strict=True,
+    )
     if facts:
         row |= {"status": "warning" if facts["notes"] else "ok", "message": "; ".join(facts["notes"])}
         if facts["crop_size"]:

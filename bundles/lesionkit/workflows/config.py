@@ -22,7 +22,7 @@ def references(content: Any) -> set[str]:
 
 
 class Config:
-    """`config[id]` builds a component, once. `raw` is the config as written, and `defaults` its file with no overlay."""
+    """`config[id]` builds a component, once. `raw` is the config as written, and `defaults` its base file."""
 
     def __init__(
         self, raw: dict[str, Any], defaults: Mapping[str, Any], locator: ComponentLocator | None = None

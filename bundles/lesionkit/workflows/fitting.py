@@ -25,7 +25,7 @@ from lesionkit.training.resume import resume
 from lesionkit.training.trainer import FastTrainer
 from lesionkit.workflows.cohort import Cohort
 from lesionkit.workflows.config import Config
-from lesionkit.workflows.run_state import Identity, identity_of, result_settings
+from lesionkit.workflows.run_state import Identity, identity_of, result_settings, swapped_components
 
 logger = logging.getLogger(__name__)
 
@@ -133,6 +133,7 @@ class Fit:
             "network": config.spec("network_def"),
             "preprocessing": config.spec("preprocessing"),
             "settings": result_settings(config),
+            "components": swapped_components(config),
             "versions": library_versions(),
             "training": {
                 "device": device_name(config["device"]),

@@ -26,16 +26,15 @@ def result_settings(config: Config) -> dict[str, Any]:
     return {name: config.raw[name] for name in plain if name not in WITHOUT_EFFECT_ON_RESULTS}
 
 
+def swapped_components(config: Config) -> dict[str, Any]:
+    """The parts of training that overlays have replaced, as written."""
+    names = config.needs("train", "task") - {*WITHOUT_EFFECT_ON_RESULTS, *result_settings(config)}
+    return {name: config.raw[name] for name in sorted(names) if config.raw[name] != config.defaults.get(name)}
+
+
 def identity_of(config: Config, cohort: Cohort, split: Split, source_weights: list[str]) -> Identity:
     """What must stay the same for a run to resume. Crops count by content, so moved or touched files do not matter."""
-    written = {
-        name: value for name, value in config.raw.items() if isinstance(value, dict | list) and not is_plain(value)
-    }
-    swapped = {
-        name: digest(value)
-        for name, value in written.items()
-        if name in config.needs("train", "task") - {*WITHOUT_EFFECT_ON_RESULTS} and value != config.defaults.get(name)
-    }
+    swapped = {name: digest(value) for name, value in swapped_components(config).items()}
     facts = cohort.dataset.facts
     return {
         "setting": result_settings(config),

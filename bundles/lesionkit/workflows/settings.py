@@ -73,8 +73,8 @@ def _converted(name: str, value: Any, default: Any) -> Any:
         return value
     if name == "fold" and str(value).lower() == "all":
         return "all"
-    if name == "operating_point" and not isinstance(value, str):
-        default = [0.5]
+    if name == "operating_point":
+        default = "" if isinstance(value, str) else [0.5]
     result = _as_type_of(default, value, name)
     if name in _LIMITS and not _LIMITS[name][0](result):
         raise UserError(f"{name} must be {_LIMITS[name][1]}, not {value!r}.")

@@ -129,7 +129,7 @@ class FineTuning(Source):
                 copy_all_but_head(weights, network, config)
         except (RuntimeError, ValueError):
             raise UserError(
-                f"The weights in {model.folders[0]} do not fit this network. Give the overlays that it was trained with."
+                f"The weights in {model.folders[0]} do not fit this network. Give the overlays of their training."
             ) from None
         logger.info("Fine-tuning from %s.", model.folders[0])
 

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 def _adopted(config: Config, part: str, cases: Sequence[Case], what: str) -> dict[str, Any]:
     """The `folds` or `roles` that a source has fixed for these patients."""
-    adopted = {}
+    adopted: dict[str, Any] = {}
     for source in config["sources"]:
         theirs = source.model(part).record.get("split", {}).get(what, {}) if source.fixes_split else {}
         adopted |= {case.patient_id: theirs[key] for case in cases if (key := patient_hash(case.patient_id)) in theirs}

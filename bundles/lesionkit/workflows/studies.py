@@ -35,10 +35,14 @@ def cross_validation(config: Config) -> None:
 
     def plan(config: Config, cohort: Cohort) -> tuple[Cohort, list[Fit]]:
         held_out = {case.patient_id for case in cohort.cases if case.split == "test"}
-        cohort = cohort.without({c.case_id: "held out by the split column" for c in cohort.cases if c.patient_id in held_out})
+        cohort = cohort.without(
+            {c.case_id: "held out by the split column" for c in cohort.cases if c.patient_id in held_out}
+        )
         fold_of = splits.fold_of_patients(config.changed(fold=0), cohort.cases, first)
         folds = sorted({fold_of[case.patient_id] for case in cohort.cases})
-        return cohort, [_fit(config, cohort, splits.fold_split(config, cohort.cases, fold_of, k), f"fold_{k}") for k in folds]
+        return cohort, [
+            _fit(config, cohort, splits.fold_split(config, cohort.cases, fold_of, k), f"fold_{k}") for k in folds
+        ]
 
     _run_study(config, "cross_validation", ENSEMBLE, first, plan)
 

@@ -14,8 +14,6 @@ from lesionkit.training.evaluator import CropInferer
 
 
 class Upsample(nn.Module):
-    worth_compiling = True
-
     def forward(self, planes: Tensor) -> Tensor:
         return functional.interpolate(planes, scale_factor=2.0, mode="bilinear").to(planes.dtype)
 
@@ -106,7 +104,7 @@ class VqVaeLoss(nn.Module):
         self.commitment = commitment
 
     def forward(self, coded: Coded, image: Tensor) -> Tensor:
-        loss = functional.mse_loss(coded.reconstruction, image) * image.shape[1]
+        loss = functional.mse_loss(coded.reconstruction, image.float()) * image.shape[1]
         for vectors, codes in zip(coded.vectors, coded.codes, strict=True):
             loss = loss + functional.mse_loss(codes, vectors.detach())
             loss = loss + self.commitment * functional.mse_loss(vectors, codes.detach())

@@ -61,7 +61,7 @@ class SequenceScores(MeanError):
 
     def compute(self) -> dict[str, float]:
         errors, counts = (torch.cat(parts).cpu().numpy() for parts in zip(*self.batches, strict=True))
-        scores = {}
+        scores: dict[str, float] = {}
         for index, sequence in enumerate(self.sequences):
             own = {"mse": float(errors[:, index].mean()), **_use(counts[:, index].sum(axis=0))}
             scores |= {f"{name}_{sequence}": value for name, value in own.items()}

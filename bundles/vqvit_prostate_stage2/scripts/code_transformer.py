@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from lesionkit.networks.code_encoder import CodeEncoder, latent_shape
 from lesionkit.networks.hybrid_blocks import ResidualBlock, fold
 from lesionkit.networks.layout import guard_layout
-from lesionkit.networks.transformer import Block, attend, attention_weights, init_linear, split_heads
+from lesionkit.networks.transformer import Block, attention_weights, init_linear, split_heads
 
 
 class Tokenizer(nn.Module):
@@ -58,7 +58,10 @@ class CrossAttention(nn.Module):
 
     def forward(self, own: Tensor, other: Tensor) -> Tensor:
         query, key, value = self.projections(own, other)
-        return torch.cat([own[:, :1] + self.proj(attend(query, key, value)), own[:, 1:]], dim=1)
+        # Written out: for a single query, the fused kernels are slower than two sums.
+        weights = ((query * key).sum(dim=-1, keepdim=True) * query.shape[-1] ** -0.5).softmax(dim=2)
+        gathered = (weights * value).sum(dim=2).flatten(1)[:, None]
+        return torch.cat([own[:, :1] + self.proj(gathered), own[:, 1:]], dim=1)
 
     def projections(self, own: Tensor, other: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         tokens = self.norm(torch.cat([own[:, :1], other[:, 1:]], dim=1))

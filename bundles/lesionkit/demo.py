@@ -1,0 +1,49 @@
+"""`lesionkit demo`: all four bundles, trained and applied on phantoms."""
+
+from itertools import count
+from pathlib import Path
+
+from lesionkit.bundle_folders import NAMES, bundle_folder
+from lesionkit.errors import UserError
+from lesionkit.files import read_json
+from lesionkit.phantoms.cohort import write_phantoms
+from lesionkit.workflows.inference import evaluation, inference
+from lesionkit.workflows.results import METRICS, REPORT
+from lesionkit.workflows.runner import INFERENCE, TRAIN, load_config
+from lesionkit.workflows.training import training
+
+_TRAINING_CASES, _NEW_CASES = 72, 24
+
+
+def run_demo(folder: Path | None = None) -> None:
+    names = (Path("lesionkit_demo" if number == 1 else f"lesionkit_demo_{number}") for number in count(1))
+    folder = (folder or next(name for name in names if not name.exists())).absolute()
+    if folder.exists() and any(folder.iterdir()):
+        raise UserError(f"{folder} is not empty. The demo goes in a new folder.")
+    lines = []
+    for name in NAMES:
+        print(f"\n== {name}")
+        bundle, own = bundle_folder(name), folder / name
+        cohorts = folder / "phantoms" / name.removesuffix("_stage1").removesuffix("_stage2")
+        if not cohorts.exists():
+            write_phantoms(name, cohorts / "training", _TRAINING_CASES, seed=0)
+            write_phantoms(name, cohorts / "new", _NEW_CASES, seed=1)
+        places: dict = {"model_dir": own / "models", "cache_dir": folder / "cache"}
+        more = {"stage1_dir": folder / NAMES[2] / "models"} if name == NAMES[3] else {}
+        tiny = [bundle / "configs/variants/tiny.yaml"]
+        training(
+            load_config(
+                bundle, TRAIN, tiny, dataset_dir=cohorts / "training", output_dir=own / "training", **places, **more
+            )
+        )
+        for workflow in (inference, evaluation):
+            workflow(
+                load_config(bundle, INFERENCE, dataset_dir=cohorts / "new", output_dir=own / "new_cases", **places)
+            )
+        metrics = read_json(own / "new_cases" / METRICS)
+        score = f"AUC {metrics['auc']:.2f}" if "auc" in metrics else f"T2 MSE {metrics['mse']['t2']:.3f}"
+        lines += [
+            f"{name}: {score} on new phantoms",
+            *(f"  {own / part / REPORT}" for part in ("training", "new_cases")),
+        ]
+    print("\nDone. Scores on phantoms say nothing about real scans. The reports:", *lines, sep="\n")

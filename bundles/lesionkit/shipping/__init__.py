@@ -1,0 +1,1 @@
+"""Using and publishing a trained model."""

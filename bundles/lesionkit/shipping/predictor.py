@@ -1,0 +1,79 @@
+"""Load a trained bundle once, and predict many cases from Python."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from lesionkit.bundle_folders import bundle_folder
+from lesionkit.errors import UserError
+from lesionkit.evaluation.calibration import decide
+from lesionkit.models import TrainedModel
+from lesionkit.parallel import in_threads
+from lesionkit.workflows.runner import INFERENCE, load_config
+
+
+def described(model: TrainedModel, probabilities: Any, notes: Iterable[str] = ()) -> dict[str, Any]:
+    """One case's answer, as every interface gives it."""
+    values = np.asarray(probabilities, dtype=float)
+    return {
+        "prediction": model.classes[int(decide(values, model.operating_point))],
+        "probabilities": dict(zip(model.classes, values.tolist(), strict=True)),
+        "message": "; ".join(notes),
+    }
+
+
+class Predictor:
+    """`bundle` is a bundle's name or folder. `settings` are those of its inference.json, such as `model_dir`.
+
+    A case is a mapping with the manifest's columns: a path for each sequence, and `mask`, `point_lps` or `point_ras`.
+    """
+
+    def __init__(self, bundle: str | Path, **settings: Any) -> None:
+        config = load_config(bundle_folder(bundle), INFERENCE, **settings)
+        self.model: TrainedModel = config["model"]
+        self.network, self.inferer, self.device = config["network"], config["inferer"], config["device"]
+        self.preprocessing, self.postprocessing = config["preprocessing"], config["postprocessing"]
+
+    def predict(self, case: Mapping[str, Any]) -> dict[str, Any]:
+        """`prediction`, `probabilities` and `message`. Bad input raises `UserError`.
+
+        Stage 1 gives `reconstruction`, `codes` and the crop's `affine` in place of the first two.
+        """
+        return self._answer(self._prepared(case))
+
+    def predict_many(self, cases: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
+        """In order, reading ahead on all cores. A bad case gives a `prediction` of None, and a `message`."""
+
+        def prepared(case: Mapping[str, Any]) -> dict[str, Any] | UserError:
+            try:
+                return self._prepared(case)
+            except UserError as error:
+                return error
+
+        for data in in_threads(prepared, cases):
+            bad = isinstance(data, UserError)
+            yield {"prediction": None, "probabilities": None, "message": str(data)} if bad else self._answer(data)  # type: ignore[arg-type]
+
+    def _prepared(self, case: Mapping[str, Any]) -> dict[str, Any]:
+        # An empty cell of a pandas table is NaN.
+        data = {key: value for key, value in case.items() if not (isinstance(value, float) and np.isnan(value))}
+        for transform in self.preprocessing.transforms:  # One by one, as Compose would bury a UserError.
+            data = transform(data)
+        return {"image": data["image"], "lesion": data["lesion"]}
+
+    @torch.no_grad()
+    def _answer(self, data: dict[str, Any]) -> dict[str, Any]:
+        image, notes = data["image"][None].to(self.device), data["lesion"]["notes"]
+        if self.model.classes:
+            probabilities = self.postprocessing({"pred": self.inferer(image, self.network)[0].cpu()})["pred"]
+            return described(self.model, probabilities, notes)
+        coded = self.inferer(image, self.network.with_codes)
+        return {
+            "reconstruction": coded.reconstruction[0].cpu().numpy(),
+            "codes": coded.indices[0].cpu().numpy(),
+            "affine": np.array(data["lesion"]["affine"]),
+            "message": "; ".join(notes),
+        }

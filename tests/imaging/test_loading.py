@@ -1,0 +1,149 @@
+import gzip
+import shutil
+
+import nibabel as nib
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from lesionkit.errors import UserError
+from lesionkit.imaging.loading import read_volume
+from tests.dicom import write_series
+from tests.helpers import brain_crop, sample_data, save, saved, small_brain
+
+DATA = np.random.default_rng(0).integers(0, 500, (9, 8, 7)).astype(np.int16) * 2
+AFFINE = nib.affines.from_matvec(Rotation.from_rotvec([0.4, 0.1, -0.2]).as_matrix() * [-0.6, -0.8, 3], [12, -30, 4])
+
+
+def write_with_itk(path, data, affine):
+    import itk
+
+    lps = np.diag([-1, -1, 1, 1]) @ affine
+    image = itk.image_from_array(np.ascontiguousarray(data.T))
+    image.SetSpacing(nib.affines.voxel_sizes(lps).tolist())
+    image.SetOrigin(lps[:3, 3].tolist())
+    image.SetDirection(np.ascontiguousarray(lps[:3, :3] / nib.affines.voxel_sizes(lps)))
+    itk.imwrite(image, str(path))
+    return str(path)
+
+
+def assert_reads_as(path, data=DATA, affine=AFFINE):
+    volume = read_volume(path).canonical()
+    expected = nib.as_closest_canonical(nib.Nifti1Image(np.asarray(data, float), affine))
+    np.testing.assert_allclose(volume.data, expected.get_fdata(), rtol=1e-5)
+    np.testing.assert_allclose(volume.affine, expected.affine, atol=2e-3)
+    return volume
+
+
+@settings(max_examples=8)
+@given(st.permutations([".nii", ".mha", ".nrrd", ".mhd", "dicom"]), st.integers(0, 99))
+def test_the_file_format_does_not_change_the_crop(tmp_path_factory, formats, seed):
+    folder, arrays = tmp_path_factory.mktemp("formats"), small_brain(seed)
+    affine = nib.affines.from_matvec(np.diag([-1.0, -1, 1]), [20, 31, -8])
+    converted = {}
+    for (name, data), kind in zip(arrays.items(), formats, strict=True):
+        if kind == "dicom":
+            converted[name] = str(write_series(folder / name, data, affine)[0].parent)
+        else:
+            converted[name] = (save if kind == ".nii" else write_with_itk)(folder / f"{name}{kind}", data, affine)
+    (crop, facts), (expected, known) = brain_crop(converted), brain_crop(saved(folder, arrays, affine))
+    np.testing.assert_array_equal(crop, expected)
+    assert facts == known
+
+
+def test_odd_but_ordinary_nifti_loads(tmp_path):
+    sheared = AFFINE.copy()
+    sheared[0, 2] += 0.05
+    scaled = nib.Nifti1Image(DATA // 2 - 5, AFFINE)
+    scaled.header.set_slope_inter(2, 10)
+    in_metres = nib.Nifti1Image(DATA, np.diag([1e-3] * 3 + [1]) @ AFFINE)
+    in_metres.header.set_xyzt_units("meter")
+    forms = [
+        nib.Nifti1Image(DATA, AFFINE, nib.Nifti1Header(endianness=">")),
+        nib.Nifti2Image(DATA, AFFINE),
+        nib.Nifti1Image(DATA[..., None], AFFINE),
+        scaled,
+        in_metres,
+    ]
+    for image in forms:
+        nib.save(image, tmp_path / "scan.nii.gz")
+        assert assert_reads_as(tmp_path / "scan.nii.gz").notes == ()
+    assert_reads_as(save(tmp_path / "sheared.nii", DATA, sheared), affine=sheared)
+
+
+def test_the_sform_wins_over_a_distant_qform_with_a_warning(tmp_path):
+    image = nib.Nifti1Image(DATA, AFFINE)
+    image.set_qform(AFFINE + 20 * np.eye(4, k=3), code=1, update_affine=False)
+    nib.save(image, tmp_path / "two.nii")
+    assert "two.nii are 20 mm apart" in assert_reads_as(tmp_path / "two.nii").notes[0]
+
+
+def test_dicom_is_sorted_by_position_whatever_the_folder_holds(tmp_path):
+    write_series(tmp_path, DATA, AFFINE, names=list("gcaefbd"), slope=2)
+    for stray in ("notes.txt", "Thumbs.db", ".DS_Store", "._a", "README", "DICOMDIR"):
+        (tmp_path / stray).write_text("not an image")
+    assert_reads_as(tmp_path)
+
+
+def test_faulty_dicom_is_refused(tmp_path):
+    write_series(tmp_path / "gap", DATA, AFFINE)[3].unlink()
+    write_series(tmp_path / "two", DATA, AFFINE)
+    write_series(tmp_path / "two", DATA, AFFINE, names=list("abcdefg"), description="adc")
+    last = write_series(tmp_path / "cut", DATA, AFFINE)[-1]
+    last.write_bytes(last.read_bytes()[:-40])
+    for file in write_series(tmp_path / "twice", DATA, AFFINE):
+        shutil.copy(file, file.with_suffix(".copy"))
+    (tmp_path / "empty").mkdir()
+    messages = {
+        "gap": "gap of 6.0 mm.*others are 3.0 mm apart",
+        "two": r"2 series: t2_tse_tra \(7 files.*adc \(7 files",
+        "cut": "006.dcm is truncated",
+        "twice": r"shape \(9, 8, 7, 2\)",
+        "empty": "empty is not NIfTI",
+    }
+    for name, message in messages.items():
+        with pytest.raises(UserError, match=message):
+            read_volume(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.mha", "a.nrrd"])
+def test_truncated_wrong_and_4d_files_are_refused_by_name(tmp_path, name):
+    path = tmp_path / name
+    (save if ".nii" in name else write_with_itk)(path, DATA, AFFINE)
+    for content in (path.read_bytes()[:-30], b"<html>Please log in</html>" * 40, b""):
+        path.write_bytes(content)
+        with pytest.raises(UserError, match=name):
+            read_volume(path)
+    with pytest.raises(UserError, match=r"shape \(9, 8, 7, 3\)"):
+        read_volume(save(tmp_path / "series.nii", np.stack([DATA] * 3, axis=-1)))
+
+
+def test_a_huge_header_is_refused_before_its_voxels_are_read(tmp_path):
+    header = nib.Nifti1Header()
+    header.set_data_shape((2000, 2000, 2000))
+    (tmp_path / "huge.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(400)))
+    (tmp_path / "huge.mha").write_text(
+        "ObjectType = Image\nNDims = 3\nDimSize = 2000 2000 2000\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
+    )
+    for name in ("huge.nii.gz", "huge.mha"):
+        with pytest.raises(UserError, match=r"over the limit of 2\^30"):
+            read_volume(tmp_path / name)
+
+
+@pytest.mark.parametrize("scanner", ["siemens", "philips_enhanced"])
+def test_real_dicom_equals_its_reference_nifti(scanner):
+    folder = sample_data("formats/dicom2nifti", scanner, "anatomical")
+    reference = nib.load(folder / "001_ground_truth.nii.gz")
+    assert_reads_as(folder / "001", reference.get_fdata().squeeze(), reference.affine)
+
+
+def test_real_nifti_equals_nibabel_or_is_refused_as_4d():
+    for path in sample_data("formats/nibabel").iterdir():
+        image = nib.load(path)
+        if len(image.shape) == 3:
+            assert_reads_as(path, image.get_fdata(), image.affine)
+        else:
+            with pytest.raises(UserError, match="but one 3D volume is needed"):
+                read_volume(path)
