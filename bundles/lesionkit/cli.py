@@ -69,7 +69,14 @@ def verify(bundle_dir: str, *, schema: str = "") -> None:
     verify_bundle(Path(bundle_dir), Path(schema) if schema else None)
 
 
-COMMANDS = (demo, phantom, pack, verify)
+def compare(*run_dirs: str, output_dir: str = "") -> None:
+    """Show the results in RUN_DIRS side by side. The first is the reference. --output_dir also gets them as files."""
+    from lesionkit.report import comparison
+
+    print(comparison.compare([Path(folder) for folder in run_dirs], Path(output_dir) if output_dir else None))
+
+
+COMMANDS = (demo, phantom, pack, verify, compare)
 
 
 def main() -> None:

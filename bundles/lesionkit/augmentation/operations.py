@@ -56,11 +56,13 @@ def _sampled(images: Tensor, grid: Tensor) -> Tensor:
     return functional.grid_sample(images.float(), grid, padding_mode="border", align_corners=False).to(images.dtype)
 
 
-def warp_in_plane(images: Tensor, matrices: Tensor) -> Tensor:
-    """`warp` with (batch, 2, 2) matrices, the same for every slice."""
+def warp_in_plane(images: Tensor, matrices: Tensor, shifts: Tensor | None = None) -> Tensor:
+    """`warp` with (batch, 2, 2) matrices, the same for every slice, and (batch, 2) `shifts` in voxels."""
     sides = images.shape[2:4]
     scaled = torch.stack([matrices[:, axis] * (2 / sides[axis]) for axis in (1, 0)], dim=-1)
     x, y = (_offsets(side, images)[:, None] * scaled[:, None, axis] for axis, side in enumerate(sides))
+    if shifts is not None:
+        x = x + (shifts[:, :, None] * scaled).sum(dim=1, keepdim=True)
     planes = images.movedim(-1, 2).flatten(1, 2)
     warped = _sampled(planes, x[:, :, None] + y[:, None])
     return warped.unflatten(1, (images.shape[1], -1)).movedim(2, -1)

@@ -24,6 +24,8 @@ from lesionkit.networks.head import find_head, recording_inputs
 from lesionkit.training.evaluator import CropEvaluator
 from lesionkit.training.trainer import FastTrainer
 
+_CASES_WORTH_EMBEDDING = 10
+
 
 class Classification(Task):
     """`operating_point` is "prior", "argmax", or a number for each class to divide its probability by.
@@ -90,8 +92,8 @@ class Classification(Task):
         self, evaluator: CropEvaluator, record: Mapping[str, Any], output_dir: Path | None = None
     ) -> Predictions:
         network = evaluator.network
-        ensemble = isinstance(network, Ensemble)
-        head = None if ensemble or len(evaluator.data_loader.dataset) < 10 else _head(network, evaluator)
+        first = network.members[0] if isinstance(network, Ensemble) else network
+        head = _head(first, evaluator) if len(evaluator.data_loader.dataset) >= _CASES_WORTH_EMBEDDING else None
         with ExitStack() as stack:
             features = stack.enter_context(recording_inputs(head)) if head else []
             votes = stack.enter_context(recording_inputs(network.votes)) if isinstance(network, Ensemble) else []
@@ -105,6 +107,7 @@ class Classification(Task):
         table[[f"p_{name}" for name in self.classes]] = probabilities
         if votes and votes[0].shape[1] > 1:
             table["disagreement"] = to_numpy(votes)[np.arange(len(ids)), :, chosen].std(axis=1, ddof=1)
+        features = features[:: len(features) // len(cases) or 1]  # With flips, the first of a batch's views.
         return Predictions(table, pd.DataFrame(to_numpy(features), index=ids) if features else None)
 
     def score(self, table: pd.DataFrame) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 _GROUPS = {"fold": "per_fold", "crop_size": "per_size", "domain": "per_domain", "train_domain": "per_train_domain"}
+_SCORES = ("auc", "f1", "mcc", "accuracy", "sensitivity", "specificity", "precision", "brier", "kappa")
 _COUNTS = ("cases", "patients", "intervals")
 
 
@@ -16,15 +17,23 @@ def summarize(table: pd.DataFrame, score: Callable[[pd.DataFrame], dict[str, Any
         groups = [(name, rows) for name, rows in table.groupby(column) if name != ""] if column in table else []
         if len(groups) > 1:
             metrics[key] = {str(name): score(rows) for name, rows in groups}
-    if folds := list(metrics.get("per_fold", {}).values()):
-        metrics["fold_mean"] = _across(folds, np.mean, 1)
-        metrics["fold_sd"] = _across(folds, lambda values: np.std(values, ddof=1), 2)
+    for column in ("fold", "train_domain"):
+        if models := list(metrics.get(_GROUPS[column], {}).values()):
+            metrics[f"{column}_mean"] = _across(models, np.mean, 1)
+            metrics[f"{column}_sd"] = _across(models, lambda values: np.std(values, ddof=1), 2)
     if "disagreement" in table:
         metrics["disagreement"] = {
             "mean": float(table["disagreement"].mean()),
             "max": float(table["disagreement"].max()),
         }
     return metrics
+
+
+def headline_scores(metrics: Mapping[str, Any]) -> dict[str, float]:
+    scores = {name: metrics.get(name) for name in _SCORES}
+    for name in ("mse", "codes_used", "perplexity"):
+        scores |= {f"{name}_{sequence}": value for sequence, value in metrics.get(name, {}).items()}
+    return {name: round(value, 4) for name, value in scores.items() if value is not None and np.isfinite(value)}
 
 
 def _across(scores: Sequence[Any], statistic: Callable[[list[float]], Any], fewest: int) -> Any:

@@ -87,6 +87,11 @@ class VariViT(nn.Module):
     def attention_bias(self, coordinates: Tensor, grids: Tensor, padding: Tensor | None) -> Tensor | None:
         return padding
 
+    def position_table(self) -> Tensor:
+        """(positions, width), for the largest crop."""
+        grid = self.max_side // self.patch_size
+        return self.positions(grid_coordinates(grid, grid, grid), torch.tensor([[grid] * 3]))[0]
+
     def attention(self, image: Tensor) -> Tensor:
         """(batch, 1, x, y, z) over the patches: the attention that reaches the head, rolled out through the blocks."""
         tokens, _, bias = self.embed(image, None)

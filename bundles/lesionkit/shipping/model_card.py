@@ -4,16 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from lesionkit.evaluation.summary import headline_scores
 from lesionkit.models import TrainedModel
-
-_SCORES = ("auc", "f1", "mcc", "accuracy", "sensitivity", "specificity", "precision", "brier", "kappa")
-
-
-def headline_scores(metrics: Mapping[str, Any]) -> dict[str, float]:
-    scores = {name: metrics.get(name) for name in _SCORES}
-    for name in ("mse", "codes_used", "perplexity"):
-        scores |= {f"{name}_{sequence}": value for sequence, value in metrics.get(name, {}).items()}
-    return {name: round(value, 4) for name, value in scores.items() if value is not None}
 
 
 def with_performance(readme: str, model: TrainedModel, metrics: Mapping[str, Any], flip_averaging: bool) -> str:

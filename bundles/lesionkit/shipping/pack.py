@@ -10,11 +10,12 @@ import yaml
 import lesionkit
 from lesionkit.bundle_folders import bundle_folder
 from lesionkit.errors import UserError
+from lesionkit.evaluation.summary import headline_scores
 from lesionkit.files import read_json, sha256, write_json, write_text
 from lesionkit.models import ENSEMBLE, ONNX, RECORD, TORCHSCRIPT, WEIGHTS, Record, TrainedModel, save_model
 from lesionkit.networks.ensemble import Ensemble
 from lesionkit.shipping.exports import export_onnx, export_torchscript, input_shapes
-from lesionkit.shipping.model_card import headline_scores, with_performance
+from lesionkit.shipping.model_card import with_performance
 from lesionkit.workflows.runner import INFERENCE, TRAIN, load_config
 
 # What goes in is listed, so that nothing that a user left in these folders can slip in.

@@ -34,7 +34,12 @@ def check(config: Config) -> None:
         for _ in in_threads(lambda case: _save_crop(dataset, case, folder / "crops"), dataset.data, dataset.workers):
             pass
     counts = Counter(table["status"])
-    logger.info("%s. See %s.", ", ".join(f"{counts[s]} {s}" for s in ("ok", "warning", "error")), folder / "cases.csv")
+    answer = ", ".join(f"{counts[status]} {status}" for status in ("ok", "warning", "error"))
+    logger.info("%s. See %s.", answer, folder / "cases.csv")
+    if config["report"]:
+        from lesionkit.report.check import write_check_pages
+
+        logger.info("Look at the crops: %s", write_check_pages(folder, answer, dataset, problems, config["sequences"]))
     if problems:
         raise UserError(f"{len(problems)} case(s) cannot be used:{by_case(problems)}")
     merge_duplicates(cases, {case_id: facts["scan"] for case_id, facts in dataset.facts.items()})

@@ -12,8 +12,10 @@ import pandas as pd
 import torch
 from torch import nn
 
+from lesionkit.augmentation.perturbations import Perturbation
 from lesionkit.cohort.folds import Split, require_trainable
 from lesionkit.errors import UserError
+from lesionkit.evaluation.robustness import predict_perturbed
 from lesionkit.evaluation.task import Predictions
 from lesionkit.files import digest, read_csv, write_csv
 from lesionkit.models import Record, TrainedModel, find_model, library_versions, patient_hash, save_model
@@ -30,6 +32,7 @@ from lesionkit.workflows.run_state import Identity, identity_of, result_settings
 logger = logging.getLogger(__name__)
 
 TEST_PREDICTIONS, TEST_EMBEDDINGS = "test_predictions.csv", "test_embeddings.csv"
+TEST_PERTURBED = "test_perturbed.csv"
 
 
 def now() -> str:
@@ -101,15 +104,22 @@ class Fit:
         record = self._record(trainer) | config["task"].finish(trainer, config["validate::evaluator"])
         save_model(self.folder, network, record)
         logger.info("Saved the model of epoch %s in %s.", record["training"]["best"].get("epoch", "last"), self.folder)
-        for stale in (TEST_PREDICTIONS, TEST_EMBEDDINGS):
+        for stale in (TEST_PREDICTIONS, TEST_EMBEDDINGS, TEST_PERTURBED):
             (self.folder / stale).unlink(missing_ok=True)
         if self.cases("test"):
             self._test(config, network, record)
 
     def _test(self, config: Config, network: nn.Module, record: Record) -> None:
         flipped = Ensemble([network], flips=True) if config.raw.get("flip_averaging") else network
-        tester = config.changed(network=flipped, val_cases=self.cases("test"))["validate::evaluator"]
-        predictions = config["task"].predict(tester, record)
+
+        def predict(perturbation: Perturbation | None = None) -> Predictions:
+            tester = config.changed(network=flipped, val_cases=self.cases("test"), perturbation=perturbation)
+            return config["task"].predict(tester["validate::evaluator"], record)
+
+        if config.raw.get("test_robustness"):
+            perturbed = predict_perturbed(lambda one: predict(one).table, config["seed"], config["voxel_mm"])
+            write_csv(self.folder / TEST_PERTURBED, perturbed)
+        predictions = predict()
         write_csv(self.folder / TEST_PREDICTIONS, predictions.table)
         if predictions.embeddings is not None:
             write_csv(
@@ -172,6 +182,9 @@ class Fit:
         embeddings = self.folder / TEST_EMBEDDINGS
         table = read_csv(self.folder / TEST_PREDICTIONS)
         return Predictions(table, read_csv(embeddings).set_index("case_id") if embeddings.exists() else None)
+
+    def perturbed_predictions(self) -> pd.DataFrame:
+        return read_csv(self.folder / TEST_PERTURBED)
 
     def splits_table(self) -> pd.DataFrame:
         rows = [(c.case_id, c.patient_id, self.split.fold, self.split.roles[c.patient_id]) for c in self.cohort.cases]

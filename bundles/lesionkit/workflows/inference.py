@@ -1,4 +1,4 @@
-"""The run ids `inference` and `evaluation`."""
+"""The run ids `inference`, `evaluation` and `robustness`."""
 
 import logging
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ import pandas as pd
 
 from lesionkit.cohort.case import Case
 from lesionkit.errors import UserError, listing
+from lesionkit.evaluation.robustness import predict_perturbed
 from lesionkit.evaluation.task import Predictions
 from lesionkit.files import write_csv
 from lesionkit.models import TrainedModel
@@ -108,10 +109,24 @@ def inference(config: Config) -> None:
 
 @run_id(INFERENCE)
 def evaluation(config: Config) -> None:
+    _score(Session.start(config, scoring=True), "evaluation")
+
+
+@run_id(INFERENCE)
+def robustness(config: Config) -> None:
     session = Session.start(config, scoring=True)
-    predictions = session.predict()
+    voxel_mm = session.model.record["settings"]["voxel_mm"]
+    perturbed = predict_perturbed(lambda one: session.predict(perturbation=one).table, config["seed"], voxel_mm)
+    _score(session, "robustness", perturbed)
+
+
+def _score(session: Session, run: str, perturbed: pd.DataFrame | None = None) -> None:
+    config, predictions = session.config, session.predict()
     table = session.table(predictions)
     scored = session.scored_rows(table)
     results.keep_earlier_results(session.folder)
-    results.write_scores(session.folder, "evaluation", session.config["task"], table, scored, session.context())
+    metrics, by_level = results.write_scores(config, run, table, scored, session.context(), perturbed)
+    results.write_report(
+        config, metrics, scored, session.cohort.dataset, session.model, predictions.embeddings, robustness=by_level
+    )
     session.require_no_bad_cases()

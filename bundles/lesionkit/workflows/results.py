@@ -10,10 +10,11 @@ from typing import Any
 import pandas as pd
 
 from lesionkit.cohort.case import Case
-from lesionkit.evaluation.summary import summarize
-from lesionkit.evaluation.task import Task
+from lesionkit.evaluation.robustness import mean_aucs, robustness_table
+from lesionkit.evaluation.summary import headline_scores, summarize
 from lesionkit.files import read_json, sha256, write_csv, write_json
 from lesionkit.imaging.cache import Facts
+from lesionkit.workflows.config import Config
 
 logger = logging.getLogger(__name__)
 
@@ -68,18 +69,32 @@ def with_case_columns(
     return table[[*predicted.columns, *described.columns[1:]]]
 
 
-def write_scores(folder: Path, run: str, task: Task, table: pd.DataFrame, scored: pd.DataFrame, more: Mapping) -> dict:
-    """Write `table`, and the metrics of its `scored` rows."""
+def write_scores(
+    config: Config, run: str, table: pd.DataFrame, scored: pd.DataFrame, more: Mapping, perturbed: pd.DataFrame | None
+) -> tuple[dict[str, Any], pd.DataFrame | None]:
+    """Write `table`, and the scores of its `scored` rows. Returns the metrics, and the scores under perturbation."""
+    folder, task = Path(config["output_dir"]), config["task"]
     metrics: dict[str, Any] = summarize(scored, task.score) | {"run": run, "classes": list(task.classes), **more}
+    robustness = None if perturbed is None else robustness_table(scored, perturbed, task.classes)
+    for stale in (REPORT, ROBUSTNESS):
+        (folder / stale).unlink(missing_ok=True)
+    if robustness is not None:
+        metrics["robustness"] = mean_aucs(robustness)
+        write_csv(folder / ROBUSTNESS, robustness)
     write_csv(folder / PREDICTIONS, table)
     write_json(folder / METRICS, metrics | {"predictions_sha256": sha256(folder / PREDICTIONS)})
-    for warning in metrics.get("warnings", ()):
+    for warning in metrics["warnings"]:
         logger.warning("%s", warning)
-    headline = {
-        name: metrics[name] for name in ("auc", "f1", "mcc", "accuracy", "mse", "codes_used") if name in metrics
-    }
-    figures = ", ".join(
-        f"{name} {value:.3f}" if isinstance(value, float) else f"{name} {value}" for name, value in headline.items()
-    )
+    figures = ", ".join(f"{name} {value:.4g}" for name, value in headline_scores(metrics).items())
     logger.info("On %d case(s): %s. The results are in %s.", len(scored), figures, folder)
-    return metrics
+    return metrics, robustness
+
+
+def write_report(config: Config, *findings: Any, **more: Any) -> None:
+    """Takes the arguments of `Findings`. Plotting is imported only if a report is wanted."""
+    if config["report"]:
+        from lesionkit.report.findings import Findings
+
+        path = Path(config["output_dir"]) / REPORT
+        config["report_page"](Findings(*findings, **more)).write(path)
+        logger.info("Report: %s", path)

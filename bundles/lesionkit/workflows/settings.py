@@ -23,7 +23,7 @@ PATHS = (
     "stage1_dir",
     "initial_model",
 )
-FILLED_BY_WORKFLOWS = ("cases", "train_cases", "val_cases", "part")
+FILLED_BY_WORKFLOWS = ("cases", "train_cases", "val_cases", "part", "perturbation")
 WITHOUT_EFFECT_ON_RESULTS = (
     *PATHS,
     *FILLED_BY_WORKFLOWS,

@@ -9,6 +9,7 @@ import pandas as pd
 from lesionkit.evaluation.baseline import baseline_predictions, domain_as_predictor
 from lesionkit.evaluation.summary import summarize
 from lesionkit.files import write_csv, write_json
+from lesionkit.models import TrainedModel
 from lesionkit.workflows import results
 from lesionkit.workflows.cohort import Cohort
 from lesionkit.workflows.config import Config
@@ -20,13 +21,12 @@ def write_study(config: Config, run: str, cohort: Cohort, fits: Sequence[Fit]) -
     models = [fit.model() for fit in fits]
     column = "train_domain" if run == "domain_shift" else "fold"
     results.keep_earlier_results(folder)
-    write_csv(folder / results.SPLITS, pd.concat([fit.splits_table() for fit in fits]))
+    splits = pd.concat([fit.splits_table() for fit in fits], ignore_index=True)
+    write_csv(folder / results.SPLITS, splits)
     write_csv(folder / "excluded.csv", pd.DataFrame(list(cohort.excluded.items()), columns=["case_id", "message"]))
     stored = Path(config["model_dir"]) / f"{run}_metrics.json"
     if not fits[0].cases("test"):
-        for stale in (stored, folder / results.PREDICTIONS, folder / results.METRICS):
-            if stale is stored or (folder / results.METRICS).exists():
-                stale.unlink(missing_ok=True)
+        stored.unlink(missing_ok=True)  # Those were the scores of the model that this one replaces.
         return
     predictions = [fit.predictions() for fit in fits]
     tested = pd.concat(
@@ -51,8 +51,11 @@ def write_study(config: Config, run: str, cohort: Cohort, fits: Sequence[Fit]) -
         more["operating_points"] = {
             str(fit.split.fold): r["operating_point"] for fit, r in zip(fits, records, strict=True)
         }
-    metrics = results.write_scores(folder, run, task, table, table, more)
+    perturbed = pd.concat(fit.perturbed_predictions() for fit in fits) if config.raw.get("test_robustness") else None
+    metrics, robustness = results.write_scores(config, run, table, table, more, perturbed)
     write_json(stored, metrics)
+    model = TrainedModel([fit.folder for fit in fits], records)
+    results.write_report(config, metrics, table, cohort.dataset, model, predictions[0].embeddings, splits, robustness)
 
 
 def _classifier_entries(config: Config, cohort: Cohort, fits: Sequence[Fit], column: str, warnings: list[str]) -> dict:

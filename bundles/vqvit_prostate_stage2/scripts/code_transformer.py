@@ -121,6 +121,11 @@ class CodeTransformer(nn.Module):
             t2, adc = layer(t2, adc)
         return torch.cat([self.t2_norm(t2[:, 0]), self.adc_norm(adc[:, 0])], dim=1)
 
+    def position_table(self) -> Tensor:
+        """(positions, width), for the middle slice of T2."""
+        slices = self.latent_shape[2]
+        return self.t2.positions[0, 1:].unflatten(0, (slices, -1))[slices // 2]
+
     def attention(self, image: Tensor) -> Tensor:
         """(batch, 2, x, y, slices) over the codes: the mean attention that both class tokens pay to each sequence."""
         streams = [self.t2(image[:, :1]), self.adc(image[:, 1:])]

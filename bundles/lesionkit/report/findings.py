@@ -1,0 +1,109 @@
+"""What a report is made from, and the sections that every report has."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from lesionkit.cohort.case import Case
+from lesionkit.imaging.crop import unpack_outline
+from lesionkit.imaging.dataset import CropDataset
+from lesionkit.imaging.finishing import middle
+from lesionkit.models import TrainedModel, library_versions
+from lesionkit.report import charts
+from lesionkit.report.page import Picture, Section, Table
+from lesionkit.report.pictures import Tile, strip_jpeg
+
+_MOST_EXCLUSIONS = 200
+
+
+@dataclass
+class Findings:
+    metrics: Mapping[str, Any]
+    table: pd.DataFrame
+    """The rows that were scored."""
+    dataset: CropDataset
+    model: TrainedModel
+    embeddings: pd.DataFrame | None = None
+    splits: pd.DataFrame | None = None
+    robustness: pd.DataFrame | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.metrics['bundle']}: {self.metrics['run'].replace('_', ' ')}"
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return self.model.record["settings"]
+
+    @property
+    def member_names(self) -> list[str]:
+        return [record["part"].replace("_", " ", 1) or "model" for record in self.model.records]
+
+    def cases(self, ids: Sequence[str]) -> list[Case]:
+        by_id = {case.case_id: case for case in self.dataset.data}
+        return [by_id[case_id] for case_id in ids]
+
+
+def crop_strip(dataset: CropDataset, case: Case) -> bytes:
+    """The middle slice of each sequence, with the mask's outline, or a cross on the point."""
+    facts = dataset.facts[case.case_id]
+    planes = middle(dataset.stored(case), facts["shape"])[..., facts["shape"][2] // 2].float().numpy()
+    outline = unpack_outline(facts)
+    return strip_jpeg([Tile(plane, outline=outline, cross=outline is None) for plane in planes], 352 // len(planes))
+
+
+def cohort_section(findings: Findings) -> Section:
+    rows = [(case.patient_id, case.label or "unlabelled", case.domain or "") for case in findings.dataset.data]
+    cases = pd.DataFrame(rows, columns=["patient", "label", "domain"])
+    groups = [("All", cases), *(group for group in cases.groupby("domain") if group[0])]
+    labels = list(findings.metrics["classes"]) or sorted(set(cases["label"]))
+    counts = [
+        [name, len(part), part["patient"].nunique(), *((part["label"] == c).sum() for c in labels)]
+        for name, part in groups
+    ]
+    tables = [Table(["", "Cases", "Patients", *labels], counts)]
+    if findings.splits is not None:
+        sides = pd.crosstab(findings.splits["fold"], findings.splits["split"]).reindex(columns=["train", "val", "test"])
+        by_split = [[name, *sizes] for name, sizes in zip(sides.index, sides.to_numpy().tolist(), strict=True)]
+        tables.append(
+            Table(["Split", "Training", "Validation", "Test"], by_split, "No patient is on two sides of a split")
+        )
+    excluded = list(findings.metrics["excluded"].items())
+    if excluded:
+        more = f": the first {_MOST_EXCLUSIONS} (metrics.json has all)" if len(excluded) > _MOST_EXCLUSIONS else ""
+        tables.append(Table(["Case", "Reason"], excluded[:_MOST_EXCLUSIONS], f"Left out{more}", numeric=False))
+    return Section("Cohort", [f"{len(excluded) or 'No'} case(s) of the manifest were left out."], tables)
+
+
+def learning_section(findings: Findings, curves: Mapping[str, str]) -> list[Section]:
+    """A packed model has no history, and so no such section."""
+    trainings = {
+        name: record["training"] for name, record in zip(findings.member_names, findings.model.records, strict=True)
+    }
+    if any("history" not in training for training in trainings.values()):
+        return []
+    pictures = [Picture(charts.learning_curves(trainings, name, title), title) for name, title in curves.items()]
+    return [Section("Learning", ["A dot marks the epoch that was kept."], pictures=pictures)]
+
+
+def settings_section(findings: Findings) -> Section:
+    record = findings.model.record
+    training = record["training"]
+    settings = ", ".join(f"{name} {json.dumps(value)}" for name, value in findings.settings.items())
+    rows = [
+        ("Network", f"{record['network']['_target_']}, with {training['parameters']:,} trainable parameters"),
+        (
+            "Training",
+            f"{findings.metrics['training_seconds']:.0f} s on {training['device']}, in {training['precision']}",
+        ),
+        ("Settings", settings),
+        *((f"Replaced: {name}", json.dumps(value)) for name, value in record["components"].items()),
+        *(
+            (when, ", ".join(f"{name} {version}" for name, version in versions.items()))
+            for when, versions in (("Trained with", record["versions"]), ("Reported with", library_versions()))
+        ),
+    ]
+    return Section("Settings and versions", tables=[Table([], rows, numeric=False)])

@@ -1,0 +1,72 @@
+"""An offline HTML page, made of sections of text, tables and pictures."""
+
+import base64
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+
+from lesionkit.files import write_text
+
+
+@dataclass
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    caption: str = ""
+    numeric: bool = True
+    """Whether all columns but the first hold figures."""
+
+
+@dataclass
+class Picture:
+    content: bytes
+    title: str
+    caption: str = ""
+    status: str = ""
+
+    @property
+    def uri(self) -> str:
+        kind = "png" if self.content.startswith(b"\x89PNG") else "jpeg"
+        return f"data:image/{kind};base64,{base64.b64encode(self.content).decode()}"
+
+
+@dataclass
+class Section:
+    title: str
+    text: Sequence[str] = ()
+    tables: Sequence[Table] = ()
+    pictures: Sequence[Picture] = ()
+
+
+@dataclass
+class Page:
+    title: str
+    answer: str
+    details: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    sections: list[Section] = field(default_factory=list)
+    links: Sequence[tuple[str, str]] = ()
+
+    def write(self, path: Path) -> None:
+        loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
+        environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+        write_text(path, environment.get_template("page.html").render(page=self))
+
+
+def number(value: float | None, signed: bool = False) -> str:
+    if value is None or not math.isfinite(value):
+        return "undefined"
+    return f"{value:+.3f}" if signed else f"{value:.3f}"
+
+
+def with_interval(value: float | None, interval: Sequence[float] | None, signed: bool = False) -> str:
+    if not interval or number(value) == "undefined":
+        return number(value, signed)
+    return f"{number(value, signed)} ({number(interval[0], signed)} to {number(interval[1], signed)})"
+
+
+def with_spread(mean: float | None, spread: float | None) -> str:
+    return number(mean) if number(spread) == "undefined" else f"{number(mean)} ± {number(spread)}"

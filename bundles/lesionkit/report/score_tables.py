@@ -1,0 +1,65 @@
+"""metrics.json as tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lesionkit.report.page import Table, number, with_interval, with_spread
+
+NAMES = {
+    "auc": "AUC",
+    "f1": "F1",
+    "mcc": "MCC",
+    "accuracy": "Accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "precision": "Precision",
+    "brier": "Brier score",
+    "kappa": "Quadratic kappa",
+}
+_GROUPS = {"per_fold": "Fold", "per_train_domain": "Trained on", "per_size": "Crop size (mm)", "per_domain": "Domain"}
+
+Scores = Mapping[str, Any]
+
+
+def estimate(scores: Scores, name: str) -> str:
+    return with_interval(scores[name], scores["intervals"][name])
+
+
+def over_models(metrics: Scores) -> tuple[Scores, Scores] | None:
+    """The mean and SD over a study's models, if the run had several."""
+    prefix = {"cross_validation": "fold", "domain_shift": "train_domain"}.get(metrics["run"])
+    return (metrics[f"{prefix}_mean"], metrics[f"{prefix}_sd"]) if f"{prefix}_mean" in metrics else None
+
+
+def overall_table(metrics: Scores) -> Table:
+    spread, names = over_models(metrics), [name for name in NAMES if name in metrics]
+    columns = {
+        "Pooled (95% interval)" if spread else "Value (95% interval)": [estimate(metrics, name) for name in names]
+    }
+    if spread:
+        columns = {"Mean ± SD": [with_spread(spread[0][name], spread[1][name]) for name in names], **columns}
+    if "baseline" in metrics:
+        columns["Baseline, pooled" if spread else "Baseline"] = [estimate(metrics["baseline"], name) for name in names]
+    return Table(["Score", *columns], list(zip(map(NAMES.get, names), *columns.values(), strict=True)))
+
+
+def _rows_table(heading: str, groups: Mapping[str, Scores], names: list[str], caption: str) -> Table:
+    rows = [[group, scores["cases"], *(estimate(scores, name) for name in names)] for group, scores in groups.items()]
+    return Table([heading, "Cases", *(NAMES[name] for name in names)], rows, caption)
+
+
+def group_tables(metrics: Scores) -> list[Table]:
+    against_rest = ["auc", "f1", "sensitivity", "specificity", "precision"]
+    tables = [_rows_table("Class", metrics["per_class"], against_rest, "Each class against the rest")]
+    names = ["auc", "f1", "mcc", "sensitivity", "specificity"]
+    return tables + [
+        _rows_table(heading, metrics[key], names, "") for key, heading in _GROUPS.items() if key in metrics
+    ]
+
+
+def perturbation_table(rows: Mapping[str, Mapping[str, float]], heading: str) -> Table:
+    """`rows` maps a name to its AUC under each kind of perturbation."""
+    kinds = list(next(iter(rows.values())))
+    header = [heading, *("Clean" if kind == "none" else kind.replace("_", " ").capitalize() for kind in kinds)]
+    cells = [[name, *(number(aucs[kind]) for kind in kinds)] for name, aucs in rows.items()]
+    return Table(header, cells, "AUC under each perturbation, averaged over its levels")

@@ -1,0 +1,79 @@
+"""The run id `explain`: attention maps in the scan's own space."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from lesionkit.cohort.case import Case
+from lesionkit.evaluation.attention import attention_maps
+from lesionkit.files import file_name
+from lesionkit.imaging.crop import unpack_outline
+from lesionkit.imaging.dataset import CropDataset
+from lesionkit.imaging.finishing import middle
+from lesionkit.imaging.loading import read_volume
+from lesionkit.imaging.nifti import write_nifti
+from lesionkit.imaging.overlay import onto_scan
+from lesionkit.imaging.volume import Grid
+from lesionkit.parallel import in_threads
+from lesionkit.workflows.config import Config
+from lesionkit.workflows.inference import Session
+from lesionkit.workflows.runner import INFERENCE, run_id
+
+logger = logging.getLogger(__name__)
+
+
+@run_id(INFERENCE)
+def explain(config: Config) -> None:
+    from lesionkit.report.pictures import Tile, save_sheet
+
+    session = Session.start(config, scoring=False)
+    dataset, sequences, folder = session.cohort.dataset, config["sequences"], session.folder / "attention"
+
+    def maps() -> Iterator[tuple[Case, np.ndarray]]:
+        for batch in session.config["dataloader"]:
+            yield from zip(
+                batch.cases, attention_maps(session.config["network"], batch.images[0]).cpu().numpy(), strict=True
+            )
+
+    for case, values in in_threads(
+        lambda job: _write_volumes(folder, dataset, sequences, *job), maps(), dataset.workers
+    ):
+        facts = dataset.facts[case.case_id]
+        level = facts["shape"][2] // 2
+        planes = middle(dataset.stored(case), facts["shape"])[..., level].float().numpy()
+        heat = [_plane(one, (level + 0.5) / facts["shape"][2]) for one in values] * (len(planes) // len(values))
+        outline = unpack_outline(facts)
+        plain = [
+            Tile(plane, name.upper(), outline, cross=outline is None)
+            for plane, name in zip(planes, sequences, strict=True)
+        ]
+        overlaid = [Tile(plane, "attention", heat=own) for plane, own in zip(planes, heat, strict=True)]
+        save_sheet(folder / f"{file_name(case.case_id)}.png", [plain, overlaid], case.case_id)
+    logger.info("Wrote the attention maps of %d case(s) to %s.", len(dataset), folder)
+    session.require_no_bad_cases()
+
+
+def _plane(values: np.ndarray, height: float) -> np.ndarray:
+    """The map at `height` (0 to 1) through the crop, stretched so that its least value is clear and its peak is 1."""
+    plane = ndimage.affine_transform(
+        values, np.eye(3), [0, 0, height * values.shape[2] - 0.5], (*values.shape[:2], 1), order=1, mode="nearest"
+    )
+    return (plane[..., 0] - values.min()) / max(float(np.ptp(values)), 1e-6)
+
+
+def _write_volumes(
+    folder: Path, dataset: CropDataset, sequences: Sequence[str], case: Case, maps: np.ndarray
+) -> tuple[Case, np.ndarray]:
+    """CASE_ID.nii.gz is the mean map, on the first sequence's grid. A map for each sequence also goes on its own."""
+    facts, name = dataset.facts[case.case_id], file_name(case.case_id)
+    crop = Grid(np.array(facts["affine"]), tuple(facts["shape"]))
+    targets = [(f"{name}.nii.gz", sequences[0], maps.mean(axis=0))]
+    if len(maps) > 1:
+        targets += [(f"{sequence}/{name}.nii.gz", sequence, own) for sequence, own in zip(sequences, maps, strict=True)]
+    scans = {sequence: read_volume(case.inputs[sequence]).grid for sequence in {target[1] for target in targets}}
+    for file, sequence, values in targets:
+        write_nifti(folder / file, onto_scan(values, crop, scans[sequence], order=1), scans[sequence].affine)
+    return case, maps
