@@ -1,0 +1,145 @@
+"""The app as a user starts it, on the real SDK. The first run installs its venv."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+from pydicom import dcmread
+
+from lesionkit.shipping.pack import pack_bundle
+from tests.dicom import write_series
+from tests.helpers import IDH, ROOT, STAGE2, TUMOR_TYPE, edited, run, sample_data, save, table
+
+pytestmark = pytest.mark.skipif("LESIONKIT_TEST_APPS" not in os.environ, reason="LESIONKIT_TEST_APPS is not set")
+
+
+@pytest.fixture
+def packed(once, trained):
+    def bundle(name):
+        models = trained(name) / "models"
+        return once(f"packed for deploy {name}", lambda folder: pack_bundle(name, folder, models)) / name
+
+    return bundle
+
+
+@pytest.fixture
+def output(tmp_path):
+    """A folder in which another case has left its results."""
+    folder = tmp_path / "the output"
+    folder.mkdir()
+    for name in ("result.json", "result.dcm"):
+        (folder / name).write_text("Stale")
+    return folder
+
+
+def start(bundle, study, output, *options):
+    command = [ROOT / "tools/monai_deploy/start", "--bundle", bundle, "--input", study, "--output", output, *options]
+    return subprocess.run(command, capture_output=True, text=True, timeout=1800, cwd=output.parent)
+
+
+def answer(process, output):
+    assert process.returncode == 0, process.stderr
+    return json.loads((output / "result.json").read_text())
+
+
+def refusal(process, output):
+    assert process.returncode == 1
+    assert "Traceback" not in process.stderr
+    assert not list(output.iterdir())
+    return process.stderr
+
+
+def one_case(manifest, folder, row=0):
+    return table(edited(manifest, folder / "one.csv", lambda rows: rows.iloc[[row]])).iloc[0]
+
+
+def assert_as_the_runner(result, bundle, models, folder):
+    run(bundle, "inference", folder, model_dir=models / "models", manifest=folder / "one.csv")
+    expected = table(folder / "eval/predictions.csv").fillna("").iloc[0]
+    probabilities = {name[2:]: value for name, value in expected.items() if name.startswith("p_")}
+    assert result["probabilities"] == pytest.approx(probabilities, abs=1e-4)
+    assert (result["prediction"], result["message"]) == (expected.prediction, expected.message)
+
+
+def as_dicom(case, study):
+    """A prostate phantom, with both series in one folder."""
+    files = {}
+    for sequence, description in (("t2", "t2_tse_tra"), ("adc", "ep2d_diff_tra_ADC")):
+        image = nib.load(case[sequence])
+        names = [f"{sequence}{index}" for index in range(image.shape[2])]
+        files[sequence] = write_series(
+            study, image.get_fdata(), image.affine, names, description=description, study="1.2"
+        )
+    return files
+
+
+@pytest.mark.parametrize("bundle", [IDH, TUMOR_TYPE, STAGE2])
+def test_nifti_gives_the_runners_answer_and_warning(bundle, packed, trained, phantoms, tmp_path, output):
+    manifest = phantoms(bundle)
+    source = Path(one_case(manifest, tmp_path)["mask"])
+    study = shutil.copytree(source.parent, tmp_path / source.parent.name)
+    case = one_case(Path(shutil.copy(manifest, tmp_path)), tmp_path)
+    image, mask = nib.load(case.t2), nib.load(case["mask"])
+    voxel = nib.affines.apply_affine(
+        np.linalg.inv(image.affine) @ mask.affine, np.argwhere(mask.get_fdata()).mean(axis=0)
+    )
+    data = image.get_fdata()
+    data[tuple(voxel.astype(int))] = np.nan
+    save(case.t2, data, image.affine)
+
+    result = answer(start(packed(bundle), study, output, "--mask", case["mask"]), output)
+    assert_as_the_runner(result, bundle, trained(bundle), tmp_path)
+    assert "NaN" in result["message"]
+    assert result["series"]["t2"] == {"file": case.t2}
+    assert [file.name for file in output.iterdir()] == ["result.json"]
+
+
+def test_dicom_gets_a_report_in_its_own_study(packed, phantoms, tmp_path, output):
+    case = one_case(phantoms(STAGE2), tmp_path)
+    for file in as_dicom(case, tmp_path / "study")["t2"]:
+        image = dcmread(file)
+        image.SpecificCharacterSet, image.PatientName = "ISO_IR 192", "Łukasz^山田"
+        image.save_as(file)
+    bundle = shutil.copytree(packed(STAGE2), tmp_path / "bundle")
+    (bundle / "models/model.ts").write_text("An export that the app must not prefer to the weights")
+
+    result = answer(start(bundle, tmp_path / "study", output, "--mask", case["mask"]), output)
+    report = dcmread(output / "result.dcm")
+    assert (report.Modality, report.StudyInstanceUID, report.PatientID) == ("SR", "1.2", "phantom")
+    assert report.PatientName == "Łukasz^山田"
+    text = report.ContentSequence[0].TextValue
+    assert "Research software. This is not a medical device" in text
+    assert f"Prediction: {result['prediction']}" in text
+    assert all(f"{name}: {value:.4f}" in text for name, value in result["probabilities"].items())
+    assert all(series["series_uid"] in text for series in result["series"].values())
+
+
+def test_a_missing_slice_is_refused(packed, phantoms, tmp_path, output):
+    case = one_case(phantoms(STAGE2), tmp_path)
+    as_dicom(case, tmp_path / "study")["adc"][2].unlink()
+    message = refusal(start(packed(STAGE2), tmp_path / "study", output, "--mask", case["mask"]), output)
+    assert 'Error: adc: series 1 "ep2d_diff_tra_ADC"' in message
+    assert "has a slice missing" in message
+
+
+def test_a_real_study_is_refused_until_its_t2_is_named(packed, trained, tmp_path, output):
+    case = one_case(sample_data("prostatex/risk.csv"), tmp_path, row=1)
+    arguments = (packed(STAGE2), sample_data("prostatex/ProstateX-0001"), output, "--point_lps", case.point_lps)
+    message = refusal(start(*arguments), output)
+    assert 'series 6 "t2_tse_tra"' in message
+    assert 'series 10 "t2_tse_tra"' in message
+    assert "t2_tse_sag" not in message
+
+    result = answer(start(*arguments, "--series", "t2=10"), output)
+    assert_as_the_runner(result, STAGE2, trained(STAGE2), tmp_path)
+    assert {sequence: series["number"] for sequence, series in result["series"].items()} == {"t2": "10", "adc": "8"}
+    assert dcmread(output / "result.dcm").StudyInstanceUID == dcmread(next(Path(case.t2).iterdir())).StudyInstanceUID
+
+
+def test_a_bundle_that_is_not_packed_is_refused(tmp_path, output):
+    assert "lesionkit pack" in refusal(start(ROOT / "bundles" / IDH, tmp_path, output, "--mask", "mask.nii"), output)

@@ -1,0 +1,166 @@
+"""Finding, choosing and reading series. None of this needs the SDK."""
+
+import shutil
+
+import numpy as np
+import pytest
+from pydicom import dcmread
+from pydicom.uid import generate_uid
+
+from lesionkit.errors import UserError
+from lesionkit.imaging.loading import read_volume
+from tests.dicom import write_series
+from tests.helpers import BRAIN, sample_data, table
+from tools.monai_deploy.choice import choose_series
+from tools.monai_deploy.rules import sequence_of
+from tools.monai_deploy.series import VolumeFile, find_series
+
+PROSTATE = ["t2", "adc"]
+AXIAL = np.diag([0.5, 0.5, 3, 1])
+SAGITTAL = AXIAL[[2, 0, 1, 3]]
+STUDY = generate_uid()
+NAMES = {
+    "t2": ["t2_tse_tra", "AX T2 FRFSE", "T2W_TSE", "Brats18_TCIA01_425_1_t2.nii.gz", "10000_1000000_t2w.mha"],
+    "adc": ["ep2d_diff_tra_DYNDIST_MIX_ADC", "dADC", "Apparent Diffusion Coefficient (mm2/s)", "adc.nii"],
+    "flair": ["AX T2 FLAIR", "t2_tirm_tra_dark-fluid", "T2FLAIR", "BraTS-MET-00110-000-t2f.nii.gz", "Sag FLAIR"],
+    "t1": [
+        "t1_mprage_sag",
+        "T1 FLAIR",
+        "T1 pre-contrast",
+        "T1 w/o contrast",
+        "T1 post-op",
+        "T1 ohne KM",
+        "sub-01_T1w.nii.gz",
+        "a-t1n.nii",
+    ],
+    "t1c": [
+        "T1+C",
+        "T1 C+",
+        "AX T1 POST",
+        "t1_mprage_KM",
+        "a_t1ce.nii.gz",
+        "a-t1c.nii.gz",
+        "a_T1GD.nii",
+        "sub-01_ce-gad_T1w.nii",
+    ],
+    None: [
+        *["t2_tse_sag", "t2_tse_cor", "t2_localizer", "T2* GRE", "t2_swi_tra", "T2 map", "T1 post SUB", "T2 STIR"],
+        *["T1 C-", "pre_treatment_t1c.nii"],
+        *["ep2d_diff_tra_DYNDISTCALC_BVAL", "eADC", "Exponential Apparent Diffusion Coefficient", "t2_mask.nii.gz", ""],
+    ],
+}
+
+
+def series(folder, description, number=1, affine=AXIAL, study=STUDY, **tags):
+    data = np.random.default_rng(number).integers(1, 999, (6, 7, 5))
+    names = [f"{number}-{index}.dcm" for index in (3, 0, 4, 1, 2)]
+    files = write_series(folder, data, affine, names, description=description, study=study)
+    for file in files:
+        image = dcmread(file)
+        image.update({"SeriesNumber": number, **tags})
+        image.save_as(file)
+    return files
+
+
+def numbers(chosen):
+    return {sequence: one.number for sequence, one in chosen.items()}
+
+
+@pytest.mark.parametrize(("sequence", "name"), [(key, name) for key, names in NAMES.items() for name in names])
+def test_a_name_tells_the_sequence(tmp_path, sequence, name):
+    series(tmp_path, name)
+    assert sequence_of(*find_series(tmp_path)) == sequence
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "sequence"),
+    [
+        ("t2_tse", {"affine": SAGITTAL}, None),
+        ("t1_mprage", {"ContrastBolusAgent": "Gadovist"}, "t1c"),
+        ("t1_mprage", {"ContrastBolusAgent": "NONE"}, "t1"),
+        ("t1_mprage_pre", {"ContrastBolusAgent": "Gadovist"}, "t1"),
+        ("diffusion", {"ImageType": ["DERIVED", "PRIMARY", "DIFFUSION", "ADC"]}, "adc"),
+    ],
+)
+def test_the_header_tells_what_the_name_does_not(tmp_path, name, header, sequence):
+    series(tmp_path, name, **header)
+    assert sequence_of(*find_series(tmp_path)) == sequence
+
+
+def test_series_mixed_in_one_folder_read_as_they_do_apart(tmp_path):
+    for number, name in enumerate(["t2_tse_tra", "ADC", "t2_tse_sag"]):
+        series(tmp_path / "apart" / name, name, number)
+        shutil.copytree(tmp_path / "apart" / name, tmp_path / "mixed", dirs_exist_ok=True)
+    (tmp_path / "mixed" / "notes.txt").write_text("Not a slice")
+    (tmp_path / "mixed" / "LICENSE").write_text("Not one either")
+    for one in choose_series(tmp_path / "mixed", PROSTATE, {}).values():
+        volume, expected = one.read(), read_volume(tmp_path / "apart" / one.description)
+        np.testing.assert_array_equal(volume.data, expected.data)
+        np.testing.assert_array_equal(volume.affine, expected.affine)
+
+
+@pytest.mark.parametrize("kept", [0, 140, 400, 600, -20])
+def test_a_cut_off_last_slice_is_refused(tmp_path, kept):
+    last = series(tmp_path, "t2_tse_tra")[-1]
+    last.write_bytes(last.read_bytes()[:kept])
+    with pytest.raises(UserError) as refused:
+        choose_series(tmp_path, ["t2"], {})["t2"].read()
+    assert str(last) in str(refused.value)
+
+
+def test_a_repeated_series_must_be_named(tmp_path):
+    for number, name in ((6, "t2_tse_tra"), (8, "ADC"), (10, "t2_tse_tra")):
+        series(tmp_path / str(number), name, number)
+    for named in ({}, {"t2": "t2_tse_tra"}):
+        with pytest.raises(
+            UserError, match=r"2 series fit t2.*\n  series 10 .*\n  series 6 .*\nChoose with --series t2="
+        ):
+            choose_series(tmp_path, PROSTATE, named)
+    for name in ("6", dcmread(tmp_path / "6/6-0.dcm").SeriesInstanceUID, str(tmp_path / "6")):
+        assert numbers(choose_series(tmp_path, PROSTATE, {"t2": name})) == {"t2": "6", "adc": "8"}
+
+
+def test_a_missing_sequence_lists_what_there_is(tmp_path):
+    for name in ("flair", "t2", "t1ce"):
+        (tmp_path / f"{name}.nii.gz").touch()
+    with pytest.raises(UserError, match=r"(?s)No series fits t1\..*flair.nii.gz.*t1ce.nii.gz.*t2.nii.gz"):
+        choose_series(tmp_path, BRAIN, {})
+
+
+def test_named_files_need_no_study(tmp_path):
+    files = {"t2": tmp_path / "a.nii", "adc": tmp_path / "b.nii"}
+    for file in files.values():
+        file.touch()
+    named = {sequence: str(file) for sequence, file in files.items()}
+    assert choose_series(None, PROSTATE, named) == {sequence: VolumeFile(file) for sequence, file in files.items()}
+    with pytest.raises(UserError, match="Valid: t2, adc"):
+        choose_series(None, PROSTATE, named | {"t1": "c.nii"})
+
+
+def test_series_of_two_studies_are_refused(tmp_path):
+    series(tmp_path, "t2_tse_tra", 1)
+    series(tmp_path, "ADC", 2, study=generate_uid())
+    with pytest.raises(UserError, match="not of one patient's one study"):
+        choose_series(tmp_path, PROSTATE, {"t2": "1", "adc": "2"})
+
+
+def test_two_frames_of_reference_need_the_users_word(tmp_path):
+    series(tmp_path, "t2_tse_tra", 1)
+    series(tmp_path, "ADC", 2, FrameOfReferenceUID=generate_uid())
+    with pytest.raises(UserError, match="different frames of reference"):
+        choose_series(tmp_path, PROSTATE, {})
+    named = {"t2": "1", "adc": "2"}
+    assert numbers(choose_series(tmp_path, PROSTATE, named)) == named
+
+
+def test_real_studies_give_the_series_of_their_manifests():
+    for manifest, sequences in (("prostatex/significance.csv", PROSTATE), ("brain/tumor_type.csv", BRAIN)):
+        manifest = sample_data(manifest)
+        for case in table(manifest).drop_duplicates("t2").to_dict("records"):
+            paths = {sequence: manifest.parent / case[sequence] for sequence in sequences}
+            named = {"t2": "10"} if "ProstateX-0001" in case["t2"] else {}
+            chosen = choose_series(paths["t2"].parent, sequences, named)
+            places = {
+                key: one.path if isinstance(one, VolumeFile) else one.files[0].parent for key, one in chosen.items()
+            }
+            assert places == paths

@@ -1,0 +1,1 @@
+"""The MONAI Deploy app of the three classifiers. `start` runs it."""

@@ -1,0 +1,67 @@
+"""The command line. It imports lesionkit late, because the copy to use is the bundle's own."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from tools.monai_deploy.request import JSON_RESULT, SR_RESULT, Request
+
+_LESION_OPTIONS = ("mask", "mask_value", "point_lps", "point_ras")
+
+
+def _named_series(text: str) -> tuple[str, str]:
+    sequence, _, name = text.partition("=")
+    if not (sequence and name):
+        raise argparse.ArgumentTypeError(f"write SEQUENCE=NAME, such as t2=10, not {text!r}")
+    return sequence.lower(), name
+
+
+def _request() -> Request:
+    parser = argparse.ArgumentParser(
+        "tools/monai_deploy/start",
+        description="Classify one lesion with MONAI Deploy. Research software, not a medical device.",
+        epilog="With --install_only as its one argument, it makes its venv and stops.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--bundle", type=Path, required=True, help="a classifier's folder, as `lesionkit pack` writes it")
+    add("--input", type=Path, help="the study's folder: DICOM in any layout, or NIfTI, MHA or NRRD files")
+    add("--output", type=Path, required=True, help=f"the folder for {JSON_RESULT} and {SR_RESULT}")
+    add("--mask", help="the lesion's mask")
+    add("--mask_value", help="the one label of the mask to use")
+    add("--point_lps", metavar='"X Y Z"', help="the lesion's position in mm, in DICOM's axes")
+    add("--point_ras", metavar='"X Y Z"', help="the same in NIfTI's axes")
+    add(
+        "--series",
+        type=_named_series,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="SEQUENCE=NAME",
+        help="overrides the rules with a series' number, UID or description, or a path",
+    )
+    given = parser.parse_args()
+    if len(dict(given.series)) < len(given.series):
+        parser.error("--series names one sequence twice")
+    lesion = {key: value for key in _LESION_OPTIONS if (value := getattr(given, key)) is not None}
+    return Request(given.bundle.resolve(), given.input, given.output, dict(given.series), lesion)
+
+
+def main() -> None:
+    request = _request()
+    try:
+        request.remove_results()
+    except OSError as error:
+        sys.exit(f"Error: Cannot write to {request.output}: {error.strerror}.")
+    if not (request.bundle / "lesionkit" / "models.py").is_file():
+        sys.exit(f"Error: {request.bundle} is not a packed bundle's folder. `lesionkit pack` makes one.")
+    sys.path.insert(0, str(request.bundle))
+    from lesionkit.errors import plain_exit
+    from tools.monai_deploy.app import classify
+
+    with plain_exit():
+        print(classify(request))
+
+
+if __name__ == "__main__":
+    main()
