@@ -42,6 +42,30 @@ def demo(folder: str = "") -> None:
     run_demo(Path(folder) if folder else None)
 
 
+def manifest(
+    cohort: str,
+    folder: str,
+    *,
+    labels: str = "",
+    task: str = "",
+    output: str = "",
+    masks: str = "",
+    time_points: str = "",
+    overwrite: str = "false",
+) -> None:
+    """Write FOLDER/manifest.csv, or --output, for a cohort as it is distributed.
+
+    COHORT is brats, ucsf-pdgm, upenn-gbm, egd, lumiere, prostatex, pi-cai, or folder for one subfolder a case.
+    --labels is a table, or several with commas between. --task is idh, subtypes, tumor_type, risk or significance.
+    --masks is the folder of PI-CAI's masks. --time_points is first or all.
+    """
+    from lesionkit.importers.build import build_manifest
+
+    tables = [Path(labels)] if Path(labels).is_file() else [Path(word) for word in _words(labels)]
+    places = Path(output) if output else None, Path(masks) if masks else None
+    print(build_manifest(cohort, Path(folder), tables, task, *places, time_points, _yes("overwrite", overwrite)))
+
+
 def pack(
     bundle: str,
     folder: str,
@@ -76,7 +100,7 @@ def compare(*run_dirs: str, output_dir: str = "") -> None:
     print(comparison.compare([Path(folder) for folder in run_dirs], Path(output_dir) if output_dir else None))
 
 
-COMMANDS = (demo, phantom, pack, verify, compare)
+COMMANDS = (demo, phantom, manifest, pack, verify, compare)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""`lesionkit manifest`: from a cohort as it is distributed to its manifest."""

@@ -1,0 +1,65 @@
+"""The public brain cohorts."""
+
+from lesionkit.importers.brain_layout import Layout, brain_cohort
+from lesionkit.importers.tasks import BRAIN
+
+
+def _files(template: str, sequences: str, *masks: str) -> dict[str, list[str]]:
+    """`sequences` gives the cohort's words for FLAIR, T2, T1 and T1 with contrast, to take the place of @."""
+    words = zip(BRAIN, sequences.split(), strict=True)
+    return {column: [template.replace("@", word)] for column, word in words} | {"mask": list(masks)}
+
+
+# One mask of BraTS 2020 is called W39_1998.09.19_Segm.
+_BRATS_2018 = _files("{case}_@", "flair t2 t1 t1ce", "{case}_seg", "{case}/*_Segm")
+_BRATS_2023 = _files("{case}-@", "t2f t2w t1n t1c", "{case}-seg")
+_BRATS_YEARS = "The years of BraTS overlap. To pool them, give BraTS2023_2017_GLI_Mapping.xlsx to --labels for each."
+_LUMIERE_ATLAS = "{case}/DeepBraTumIA-segmentation/atlas"
+
+BRATS = brain_cohort(
+    Layout(r"BraTS1[89]_(?P<site>[a-z0-9]+)_[a-z0-9]+_\d+", _BRATS_2018, note=_BRATS_YEARS),
+    Layout(r"BraTS20_(?:Training|Validation)_\d+", _BRATS_2018, note=_BRATS_YEARS),
+    Layout(r"BraTS2021_\d+", _BRATS_2018, note=_BRATS_YEARS),
+    Layout(r"BraTS-GLI-\d+-\d+", _BRATS_2023, note=_BRATS_YEARS),
+    Layout(r"BraTS-MET-\d+-\d+", _BRATS_2023, {"tumor_type": "metastasis"}),
+    example="BraTS2021_00000_flair.nii.gz or BraTS-GLI-00000-000-t2f.nii.gz",
+    label_tables="a TCGA table with name_mapping.csv, or for 2021 and 2023 the UCSF-PDGM table",
+)
+UCSF_PDGM = brain_cohort(
+    Layout(
+        r"UCSF-PDGM-\d+(?:_FU\d+d)?",
+        _files("{case}_@", "FLAIR T2 T1 T1c", "{case}_tumor_segmentation"),
+        {"site": "UCSF"},
+        note="UCSF-PDGM overlaps BraTS 2021 and 2023. Its own table, in --labels, links the patients.",
+    ),
+    example="UCSF-PDGM-0004_FLAIR.nii.gz",
+    label_tables="UCSF-PDGM-metadata_v2.csv or a later version",
+)
+UPENN_GBM = brain_cohort(
+    Layout(
+        r"UPENN-GBM-\d+_\d\d",
+        _files("{case}_@", "FLAIR T2 T1 T1GD", "{case}_segm", "{case}_automated_approx_segm"),
+        {"site": "UPenn", "histology": "glioblastoma"},
+        note="UPenn-GBM overlaps BraTS. To pool them, add BraTS2021_MappingToTCIA.xlsx to --labels for each.",
+    ),
+    example="images_structural/UPENN-GBM-00001_11/UPENN-GBM-00001_11_FLAIR.nii.gz",
+    label_tables="UPENN-GBM_clinical_info_v2.1.csv",
+)
+EGD = brain_cohort(
+    Layout(r"EGD-\d+", _files("{case}/@", "FLAIR T2 T1 T1GD", "{case}/MASK")),
+    example="EGD-0001/FLAIR.nii.gz",
+    label_tables="Genetic_and_Histological_labels.xlsx",
+)
+LUMIERE = brain_cohort(
+    Layout(
+        r"Patient-\d+/week-\d+(?:-\d+)?",
+        _files(
+            f"{_LUMIERE_ATLAS}/skull_strip/@_skull_strip", "flair t2 t1 ct1", f"{_LUMIERE_ATLAS}/segmentation/seg_mask"
+        ),
+        {"site": "Bern", "histology": "glioblastoma"},
+        time_points="first",
+        note="These scans are in MNI space, and their masks are model-made.",
+    ),
+    example="Patient-001/week-000/DeepBraTumIA-segmentation/atlas/skull_strip/ct1_skull_strip.nii.gz",
+    label_tables="the table of demographics and pathology",
+)

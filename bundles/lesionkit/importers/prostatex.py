@@ -1,0 +1,82 @@
+"""PROSTATEx and PROSTATEx-2: one row a finding."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lesionkit.errors import UserError
+from lesionkit.imaging.lesion import given_point
+from lesionkit.importers.prostate_links import split_off_links
+from lesionkit.importers.prostatex_series import choose_series, series_by_patient
+from lesionkit.importers.records import Record, first_given, read_records
+from lesionkit.importers.survey import Cohort, Entry, LeftOut, Request, Survey
+from lesionkit.importers.tasks import PROSTATE_TASKS
+
+_SAME_POINT_MM = 0.1
+
+
+@dataclass(frozen=True)
+class Finding:
+    point: np.ndarray
+    records: list[Record]
+
+
+def _survey(request: Request) -> Survey:
+    tables, patients = split_off_links(request.tables)
+    if not tables:
+        raise UserError(
+            "PROSTATEx has no masks, so it needs its table of findings: --labels ProstateX-Findings-Train.csv."
+        )
+    survey = Survey(read_records(tables, "proxid"))
+    findings, series = _findings(survey.records), series_by_patient(request.folder)
+    if not series:
+        return survey
+    for patient in sorted(series.keys() - findings.keys()):
+        survey.leave_out(patient, LeftOut("a patient with no finding in the tables"))
+    for patient in sorted(findings):
+        for number, finding in enumerate(findings[patient], start=1):
+            case_id, rows = f"{patient}_{number}", [record.cells for record in finding.records]
+            try:
+                if patient not in series:
+                    raise LeftOut("no T2 or ADC series of the patient is in the folder")
+                cells = choose_series(series[patient], finding.point) | {"point_lps": rows[0]["pos"]}
+                cells |= {column: first_given(rows, column) for column in ("grade_group", "fid", "zone")}
+                survey.entries.append(Entry(case_id, patients[patient], cells, finding.records, {"site": "RUMC"}))
+            except LeftOut as why:
+                survey.leave_out(case_id, why)
+    chosen = sum(any(" " in str(e.cells[f"{name}_candidates"]) for name in ("t2", "adc")) for e in survey.entries)
+    if chosen:
+        survey.notes.append(f"{chosen} finding(s) had several T2 or ADC series, and got the last that covers them.")
+    return survey
+
+
+def _findings(records: Sequence[Record]) -> dict[str, list[Finding]]:
+    """Findings are told apart by position, because some patients have one `fid` twice."""
+    findings: dict[str, list[Finding]] = defaultdict(list)
+    for record in records:
+        point, known = _point(record), findings[record.cells["proxid"]]
+        if same := next((one for one in known if np.linalg.norm(one.point - point) < _SAME_POINT_MM), None):
+            same.records.append(record)
+        else:
+            known.append(Finding(point, [record]))
+    return findings
+
+
+def _point(record: Record) -> np.ndarray:
+    try:
+        point = given_point({"point_lps": record.cells.get("pos")})
+    except UserError as error:
+        raise UserError(f"{record.place}, column pos: {error}.") from None
+    if point is None:
+        raise UserError(f"{record.table} lacks the column pos, the position of each finding.")
+    return point
+
+
+PROSTATEX = Cohort(
+    _survey,
+    PROSTATE_TASKS,
+    example="ProstateX-0000/STUDY/4.000000-t2tsetra-00702/1-01.dcm",
+    label_tables="the findings tables: PROSTATEx's has ClinSig, for --task significance, and PROSTATEx-2's has ggg",
+)

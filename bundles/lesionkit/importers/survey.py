@@ -1,0 +1,63 @@
+"""What an importer is asked for, and what it finds."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lesionkit.importers.records import Record
+from lesionkit.importers.tasks import Task
+
+
+class LeftOut(Exception):
+    """A case that cannot have a row. Cases are counted by `reason`, and `detail` is shown beside each."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason, detail)
+        self.reason, self.detail = reason, detail
+
+
+@dataclass(frozen=True)
+class Request:
+    folder: Path
+    task: Task
+    tables: Sequence[Path] = ()
+    masks: Path | None = None
+    time_points: str = ""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of the manifest, before it is labelled."""
+
+    case_id: str
+    patient_id: str
+    cells: Mapping[str, str | Path]
+    records: Sequence[Record] = ()
+    """The rows of the tables that are about it."""
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """What is known with no table, under the tables' column names."""
+
+
+@dataclass
+class Survey:
+    records: Sequence[Record]
+    entries: list[Entry] = field(default_factory=list)
+    left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    notes: list[str] = field(default_factory=list)
+
+    def leave_out(self, case_id: str, why: LeftOut) -> None:
+        self.left_out[why.reason].append(f"{case_id} ({why.detail})" if why.detail else case_id)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    survey: Callable[[Request], Survey]
+    tasks: Sequence[str]
+    """The first is the default."""
+    example: str
+    """One of its files, for when none is found."""
+    label_tables: str
+    """Where its labels are, for when none is found."""
+    options: Sequence[str] = ()
+    """The optional fields of `Request` that it heeds."""
