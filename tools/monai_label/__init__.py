@@ -1,0 +1,1 @@
+"""A MONAI Label app that serves and trains the bundles."""

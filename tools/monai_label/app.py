@@ -1,0 +1,58 @@
+"""The app: one inference task and one training task for each bundle."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from monailabel.interfaces.app import MONAILabelApp
+from monailabel.tasks.activelearning.first import First
+from monailabel.tasks.activelearning.random import Random
+
+import lesionkit
+from lesionkit.errors import UserError, choice, plain_exit
+from tools.monai_label.datastore import CaseDatastore
+from tools.monai_label.inference import Classify, MapCodes
+from tools.monai_label.served_bundle import ServedBundle
+from tools.monai_label.training import STAGE1, Train
+
+
+class LesionApp(MONAILabelApp):
+    def __init__(self, app_dir: str, studies: str, conf: dict[str, Any]) -> None:
+        self.bundles: dict[str, ServedBundle] = {}
+        for folder in conf["bundles"]:
+            bundle = ServedBundle(Path(folder), Path(app_dir) / "runs", conf["device"])
+            if self.bundles.setdefault(bundle.name, bundle) is not bundle:
+                raise UserError(f"{bundle.name} is given twice. One server takes one copy of each bundle.")
+        super().__init__(app_dir, studies, conf, "lesionkit", "3D MRI lesion classifiers", lesionkit.__version__)
+
+    def load_models(self) -> None:
+        """The server calls this, to fail at once on a bad model. Label's training process needs none of them."""
+        for bundle in self.bundles.values():
+            if bundle.runs():
+                bundle.predictor()
+
+    def init_datastore(self) -> CaseDatastore:
+        return CaseDatastore(self.studies, {name for bundle in self.bundles.values() for name in bundle.sequences})
+
+    def init_infers(self) -> dict[str, Classify | MapCodes]:
+        return {
+            name: (MapCodes if name == STAGE1 else Classify)(bundle, self.datastore())
+            for name, bundle in self.bundles.items()
+        }
+
+    def init_trainers(self) -> dict[str, Train]:
+        return {name: Train(bundle, self.bundles.get(STAGE1)) for name, bundle in self.bundles.items()}
+
+    def init_strategies(self) -> dict[str, Any]:
+        return {"random": Random(), "first": First()}
+
+    def infer(self, request: dict[str, Any], datastore: CaseDatastore | None = None) -> dict[str, Any]:
+        choice("The model", request["model"], self.bundles)
+        # Label turns `image` into one path, but the task needs the id to find the other sequences and the mask.
+        return super().infer({**request, "scans": request["image"]}, datastore)
+
+    def train(self, request: dict[str, Any]) -> dict[str, Any]:
+        # In Label's training process, the client sees the last lines of the output.
+        with nullcontext() if self._server_mode else plain_exit():
+            choice("The model", request["model"], self.bundles)
+            return super().train(request)

@@ -1,0 +1,99 @@
+"""From what a request or the datastore names, to the sequences and the lesion of one case."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from monailabel.interfaces.datastore import DefaultLabelTag
+
+from lesionkit.cohort.case import LESION_COLUMNS
+from lesionkit.cohort.manifest import column_name
+from lesionkit.errors import UserError
+from lesionkit.imaging.loading import read_volume
+from lesionkit.imaging.volume import Volume
+from tools.monai_label.datastore import CaseDatastore
+from tools.monai_label.file_names import by_name, named
+
+Scan = Path | Volume
+"""A file, or one channel of a 4D file."""
+
+_POINTS = ("point_ras", "point_lps")
+
+
+@dataclass(frozen=True)
+class BoundCase:
+    scans: dict[str, Scan]
+    lesion: dict[str, Any]
+    """The manifest's `mask`, `mask_value` and point columns."""
+
+
+def bind_case(request: Mapping[str, Any], sequences: Sequence[str], datastore: CaseDatastore) -> BoundCase:
+    """`scans` is an id in the datastore, a 4D file, a folder, a list of files, or files by sequence."""
+    source, info = request["scans"], {}
+    stored_mask = None
+    if isinstance(source, str) and datastore.holds(source):
+        # Only a final label is a mask: a code map from stage 1 may be stored under another tag.
+        info, stored_mask = datastore.get_image_info(source), datastore.get_label_uri(source, DefaultLabelTag.FINAL)
+        source = info["path"]
+    found = _files(source, sequences, request.get("sequences") or info.get("sequences") or sequences)
+    if missing := [name for name in sequences if name not in found]:
+        raise UserError(
+            f"The sequence(s) {', '.join(missing)} are missing. This model needs {', '.join(sequences)}, "
+            f"and each file's name must end in its sequence, as in {missing[0]}.nii.gz."
+        )
+    lesion = _lesion(request, {**info, "mask": stored_mask or found.get("mask")})
+    return BoundCase({name: found[name] for name in sequences}, lesion)
+
+
+def _files(source: Any, sequences: Sequence[str], order: Any) -> Mapping[str, Scan]:
+    if isinstance(source, dict):
+        return {column_name(name): Path(str(path)) for name, path in source.items()}
+    if isinstance(source, list):
+        paths = [Path(str(path)) for path in source]
+        if any(named(path, sequences) for path in paths):
+            return by_name(paths, sequences)
+        if len(paths) != len(names := _names(order)):
+            raise UserError(f"{len(paths)} file(s) were given. The sequences are {', '.join(names)}, in that order.")
+        return dict(zip(names, paths, strict=True))
+    if not source or not (path := Path(str(source))).exists():
+        raise UserError(f"There is no image {source!r} in the studies, nor a session or file of that name.")
+    return by_name(path.iterdir(), sequences) if path.is_dir() else _channels(path, _names(order))
+
+
+def _names(order: Any) -> list[str]:
+    typed = order if isinstance(order, list | tuple) else str(order).replace(",", " ").split()
+    names = [column_name(str(name)) for name in typed]
+    if len(set(names)) < max(len(names), 1):
+        raise UserError(f"sequences must name each channel or file once, not {order!r}.")
+    return names
+
+
+def _channels(path: Path, names: Sequence[str]) -> dict[str, Volume]:
+    try:
+        stack = read_volume(path, channels=len(names))
+    except UserError as error:
+        raise UserError(f"{error}. The sequences are {', '.join(names)}, in that order.") from None
+    channels = stack.data.reshape(*stack.data.shape[:3], len(names))
+    return {
+        name: replace(stack, data=channels[..., index], name=f"channel {index} of {path.name}")
+        for index, name in enumerate(names)
+    }
+
+
+def _lesion(request: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    def filled(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: values[name] for name in LESION_COLUMNS if values.get(name) not in (None, "")}
+
+    given, kept = filled({**request, "mask": request.get("label")}), filled(stored)
+    if "mask" in given or request.get("stored_lesion") is False:
+        kept = {}  # The stored point and mask_value describe the stored mask, and not a new drawing.
+    elif given.keys() & _POINTS:
+        kept = {name: value for name, value in kept.items() if name not in _POINTS}
+    lesion = kept | given
+    if not lesion.keys() & {"mask", *_POINTS}:
+        raise UserError(
+            "There is no mask to say where the lesion is. Draw one and send it as `label`, or store one. "
+            "The prostate models also take a `point_ras` or `point_lps`."
+        )
+    return lesion

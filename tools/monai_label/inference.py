@@ -1,0 +1,74 @@
+"""Label's inference tasks: class probabilities as JSON, and stage 1's codes as a label volume."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
+
+from lesionkit.errors import choice
+from lesionkit.imaging.loading import as_tensor, read_volume
+from lesionkit.imaging.nifti import write_nifti
+from lesionkit.imaging.overlay import onto_scan
+from lesionkit.imaging.volume import Grid, Volume
+from tools.monai_label.cases import BoundCase, bind_case
+from tools.monai_label.datastore import CaseDatastore
+from tools.monai_label.served_bundle import ServedBundle
+
+
+class _Predict(InferTask):
+    def __init__(self, bundle: ServedBundle, datastore: CaseDatastore, kind: InferType, labels: Any) -> None:
+        super().__init__(kind, labels, dimension=3, description=bundle.description)
+        self.bundle, self.datastore = bundle, datastore
+
+    def is_valid(self) -> bool:
+        return bool(self.bundle.runs())
+
+    def config(self) -> dict[str, Any]:
+        """Viewers show a list as a menu, with its first item chosen."""
+        return {"run": list(self.bundle.runs()), "stored_lesion": True}
+
+    def predict(self, request: Mapping[str, Any]) -> tuple[BoundCase, dict[str, Any]]:
+        run = self.bundle.chosen(request.get("run"))
+        predictor = self.bundle.predictor(run)
+        case = bind_case(request, predictor.model.record["settings"]["sequences"], self.datastore)
+        scans = {name: as_tensor(scan) if isinstance(scan, Volume) else scan for name, scan in case.scans.items()}
+        inputs = {name: scan.name for name, scan in case.scans.items()} | case.lesion
+        if "mask" in inputs:
+            inputs["mask"] = "uploaded" if request.get("label") else "stored"
+        return case, predictor.predict(scans | case.lesion) | {"run": run, "inputs": inputs}
+
+
+class Classify(_Predict):
+    def __init__(self, bundle: ServedBundle, datastore: CaseDatastore) -> None:
+        # Viewers make a segment of each label, and the one thing to draw is the lesion.
+        super().__init__(bundle, datastore, InferType.CLASSIFICATION, {"lesion": 1})
+
+    def __call__(self, request: Mapping[str, Any]) -> tuple[None, dict[str, Any]]:
+        return None, self.predict(request)[1]
+
+
+class MapCodes(_Predict):
+    def __init__(self, bundle: ServedBundle, datastore: CaseDatastore) -> None:
+        super().__init__(bundle, datastore, InferType.SEGMENTATION, None)
+
+    def config(self) -> dict[str, Any]:
+        return super().config() | {"sequence": self.bundle.sequences}
+
+    def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        case, answer = self.predict(request)
+        sequences = list(case.scans)
+        sequence = choice("sequence", request.get("sequence") or sequences[0], sequences)
+        scan = case.scans[sequence]
+        grid = (scan if isinstance(scan, Volume) else read_volume(scan)).grid
+        crop = Grid(answer.pop("affine"), answer.pop("reconstruction").shape[1:])
+        codes = answer.pop("codes")[sequences.index(sequence)]
+        labels = onto_scan(codes.astype(np.float32) + 1, crop, grid, order=0).astype(np.uint16)
+        handle, path = tempfile.mkstemp(".nii.gz")  # Label removes it once it is sent.
+        os.close(handle)
+        write_nifti(Path(path), labels, grid.affine)
+        names = {f"code_{code}": code + 1 for code in np.unique(codes).tolist()}
+        return path, answer | {"sequence": sequence, "label_names": names}
