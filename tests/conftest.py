@@ -7,7 +7,7 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from lesionkit.phantoms.cohort import write_phantoms
-from tests.helpers import IDH, STAGE1, STAGE2, run
+from tests.helpers import IDH, STAGE1, STAGE2, edited, run
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
@@ -78,3 +78,14 @@ def trained(once, phantoms):
         return once(f"trained-{bundle}", lambda place: run(bundle, "training", place, manifest=manifest, **more))
 
     return folder
+
+
+@pytest.fixture(scope="session")
+def studied(once, phantoms):
+    """A folder with a short three-fold study of IDH, in which a class is rare."""
+
+    def study(folder):
+        manifest = edited(phantoms(), folder / "cases.csv", lambda rows: rows[rows.index % 4 != 1])
+        run(IDH, "cross_validation", folder, manifest=manifest, folds=3, epochs=6, test_robustness=True, report=True)
+
+    return once("studied", study)

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 import torch
 from scipy import ndimage
+from sklearn import metrics as sk
 
 from lesionkit.imaging.brain_crop import CropBrainLesiond
 from lesionkit.imaging.loading import LoadImagesd
@@ -133,3 +134,27 @@ def brain_crop(inputs, **settings):
     settings = {"sizes": (16, 24, 32), "thresholds": (10, 20)} | settings
     result = CropBrainLesiond(BRAIN, **settings)(LoadImagesd(BRAIN)(inputs))
     return result["image"].as_tensor().float().numpy(), result["lesion"]
+
+
+def scikit_learn_scores(rows, classes):
+    labels, predictions = ([classes.index(name) for name in rows[column]] for column in ("label", "prediction"))
+    probabilities, truth = rows[[f"p_{name}" for name in classes]].to_numpy(), np.eye(len(classes))[labels]
+    binary = len(classes) == 2
+    options = {"average": "binary" if binary else "macro", "zero_division": 0}
+    specificities = [
+        sk.recall_score(np.not_equal(labels, n), np.not_equal(predictions, n)) for n in range(len(classes))
+    ]
+    return {
+        "auc": sk.roc_auc_score(labels, probabilities[:, 1]) if binary else sk.roc_auc_score(truth, probabilities),
+        "f1": sk.f1_score(labels, predictions, **options),
+        "mcc": sk.matthews_corrcoef(labels, predictions),
+        "accuracy": sk.accuracy_score(labels, predictions),
+        "sensitivity": sk.recall_score(labels, predictions, **options),
+        "specificity": specificities[1] if binary else np.mean(specificities),
+        "precision": sk.precision_score(labels, predictions, **options),
+        "brier": sk.brier_score_loss(labels, probabilities[:, 1] if binary else probabilities),
+    } | ({} if binary else {"kappa": sk.cohen_kappa_score(labels, predictions, weights="quadratic")})
+
+
+def probabilities(folder):
+    return table(folder / "eval/predictions.csv").set_index("case_id").filter(regex="^p_")

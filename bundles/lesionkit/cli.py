@@ -100,7 +100,19 @@ def compare(*run_dirs: str, output_dir: str = "") -> None:
     print(comparison.compare([Path(folder) for folder in run_dirs], Path(output_dir) if output_dir else None))
 
 
-COMMANDS = (demo, phantom, manifest, pack, verify, compare)
+def paper(bundle: str, folder: str, *, overlays: str = "", only: str = "", **settings: str) -> None:
+    """Run the comparisons of BUNDLE's paper in FOLDER, and print its tables. The same command resumes.
+
+    Give --manifest, and any other setting of the bundle. --overlays go on every run. --only picks comparisons.
+    """
+    from lesionkit.workflows.papers import run_paper
+
+    manifest = settings.get("manifest", "")
+    pooled = {"manifest": _words(manifest)} if manifest.startswith("[") else {}
+    print(run_paper(bundle, Path(folder), _words(overlays), _words(only), {**settings, **pooled}))
+
+
+COMMANDS = (demo, phantom, manifest, pack, verify, compare, paper)
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from lesionkit.errors import UserError
 
-_FORMULA = r"(?![+-]?[\d.]+$)[=+\-@\t\r]"
+_FORMULA = r"(?![+-]?[\d.]+( -?[\d.]+)*$)[=+\-@\t\r]"  # A number, or a point, is harmless.
 _TEXT_COLUMNS = ("case_id", "patient_id", "label", "prediction", "domain", "train_domain", "message")
 
 

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from lesionkit.errors import UserError
-from lesionkit.imaging.loading import read_volume
+from lesionkit.imaging.lesion import locate_lesion
+from lesionkit.imaging.loading import LoadImagesd, read_volume
 from tests.dicom import write_series
-from tests.helpers import brain_crop, sample_data, save, saved, small_brain
+from tests.helpers import brain_crop, sample_data, save, saved, small_brain, table
 
 DATA = np.random.default_rng(0).integers(0, 500, (9, 8, 7)).astype(np.int16) * 2
 AFFINE = nib.affines.from_matvec(Rotation.from_rotvec([0.4, 0.1, -0.2]).as_matrix() * [-0.6, -0.8, 3], [12, -30, 4])
@@ -147,3 +148,22 @@ def test_real_nifti_equals_nibabel_or_is_refused_as_4d():
         else:
             with pytest.raises(UserError, match="but one 3D volume is needed"):
                 read_volume(path)
+
+
+def test_a_real_series_with_a_slice_missing_shows_its_gap():
+    (folder,) = sample_data("formats/dicom-missing-slice").iterdir()
+    with pytest.raises(UserError, match="has a slice missing: there is a gap of"):
+        read_volume(folder)
+
+
+def test_real_mha_equals_its_dicom_and_a_mask_far_from_the_finding_is_refused():
+    folder, case = sample_data("formats/prostatex-0000-mha"), table(sample_data("prostatex/risk.csv")).iloc[0]
+    files = {
+        key: next(folder.glob(pattern)) for key, pattern in (("t2", "*t2w.mha"), ("adc", "*adc.mha"), ("mask", "*.gz"))
+    }
+    for key in ("t2", "adc"):
+        dicom = read_volume(sample_data("prostatex", case[key]))
+        assert_reads_as(files[key], dicom.data, dicom.affine)
+    assert read_volume(next(folder.glob("*hbv.mha"))).data.shape == read_volume(files["adc"]).data.shape
+    with pytest.raises(UserError, match=r"point at RAS \(-26, -32, -39\) is \d\d mm from the mask"):
+        locate_lesion(LoadImagesd(["t2", "adc"])(files | {"point_lps": case["point_lps"]}))

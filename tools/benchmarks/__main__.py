@@ -5,12 +5,20 @@ import tempfile
 from pathlib import Path
 
 from lesionkit.training.devices import choose_device, device_name
-from tools.benchmarks import preparing, training
+from tools.benchmarks import predicting, preparing, scaling, training
 from tools.benchmarks.bench import Bench
 
 BENCHMARKS = {
     one.__name__: one
-    for one in (preparing.preparing, training.brain, training.brain_variants, training.study, training.prostate)
+    for one in (
+        preparing.preparing,
+        training.brain,
+        training.brain_variants,
+        training.study,
+        training.prostate,
+        predicting.predicting,
+        scaling.scaling,
+    )
 }
 
 

@@ -1,6 +1,5 @@
 """The prostate pipeline from stock MONAI transforms, and its networks in plain bf16 PyTorch."""
 
-import sys
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +11,7 @@ from monai import transforms as mt
 from nibabel.affines import apply_affine
 from torch import Tensor, nn
 
-from lesionkit.bundle_folders import bundle_folder
+from lesionkit.bundle_folders import bundle_folder, make_importable
 from lesionkit.imaging.lesion import given_point
 from lesionkit.networks.hybrid_blocks import NormAct, fold, unfold
 from tools.benchmarks.bench import STAGE1, STAGE2
@@ -46,7 +45,8 @@ def _stock_norm(self: NormAct, planes: Tensor) -> Tensor:
 
 def training_rate(bundle: str, device: str, steps: int, batch: int = 8) -> float:
     """Lesions a second with torch's GroupNorm, eager bf16 and fused attention, on unaugmented random tensors."""
-    sys.path += [str(bundle_folder(STAGE1)), str(bundle_folder(STAGE2))]
+    for name in (STAGE1, STAGE2):
+        make_importable(bundle_folder(name))
     from scripts.code_transformer import CodeTransformer
     from scripts.paired_vqvae import PairedVqVae, VqVaeLoss
 

@@ -57,14 +57,15 @@ def _sampled(images: Tensor, grid: Tensor) -> Tensor:
 
 
 def warp_in_plane(images: Tensor, matrices: Tensor, shifts: Tensor | None = None) -> Tensor:
-    """`warp` with (batch, 2, 2) matrices, the same for every slice, and (batch, 2) `shifts` in voxels."""
+    """`warp` of every slice by (batch, 2, 2) matrices, and `shifts` in voxels: (batch, x or 1, y or 1, 2)."""
     sides = images.shape[2:4]
     scaled = torch.stack([matrices[:, axis] * (2 / sides[axis]) for axis in (1, 0)], dim=-1)
     x, y = (_offsets(side, images)[:, None] * scaled[:, None, axis] for axis, side in enumerate(sides))
+    grid = x[:, :, None] + y[:, None]
     if shifts is not None:
-        x = x + (shifts[:, :, None] * scaled).sum(dim=1, keepdim=True)
+        grid = grid + torch.stack([shifts[..., axis] * (2 / sides[axis]) for axis in (1, 0)], dim=-1)
     planes = images.movedim(-1, 2).flatten(1, 2)
-    warped = _sampled(planes, x[:, :, None] + y[:, None])
+    warped = _sampled(planes, grid)
     return warped.unflatten(1, (images.shape[1], -1)).movedim(2, -1)
 
 

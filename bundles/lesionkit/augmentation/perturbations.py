@@ -44,7 +44,7 @@ def motion(crop: Tensor, movements: float, generator: Generator, voxel_mm: float
     """The patient moves in the plane while k-space is filled along y. Its middle comes from the unmoved image."""
     count, lines = int(movements), crop.shape[3]
     angles = (2 * _draw((count,), generator) - 1) * math.radians(_MOTION_DEGREES)
-    shifts = (2 * _draw((count, 2), generator) - 1) * _MOTION_MM / voxel_mm
+    shifts = (2 * _draw((count, 1, 1, 2), generator) - 1) * _MOTION_MM / voxel_mm
     times = (torch.arange(1, count + 1, device=crop.device) + 0.6 * _draw((count,), generator) - 0.3) / (count + 1)
     moved = ops.warp_in_plane(crop.expand(count, -1, -1, -1, -1), ops.rotation_2d(angles), shifts)
     spectra = torch.fft.fftshift(torch.fft.fft(torch.cat([crop, moved]), dim=3), dim=3)

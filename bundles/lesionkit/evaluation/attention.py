@@ -17,6 +17,6 @@ def attention_maps(network: nn.Module, images: Tensor) -> Tensor:
             raise UserError(f"explain needs a network with attention maps, and {type(member).__name__} has none.")
         with exact_convolutions():
             own = member.attention(images)  # type: ignore[operator]
-        maps.append(own / own.sum(dim=(2, 3, 4), keepdim=True))
+        maps.append(own / own.sum(dim=(1, 2, 3, 4), keepdim=True))
     mean = torch.stack(maps).mean(dim=0)
-    return mean / mean.amax(dim=(2, 3, 4), keepdim=True)
+    return mean / mean.amax(dim=(1, 2, 3, 4), keepdim=True)

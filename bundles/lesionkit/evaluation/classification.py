@@ -100,6 +100,7 @@ class Classification(Task):
             cases, logits = zip(*for_each_batch(evaluator, lambda out: (out["cases"], out["pred"])), strict=True)
         ids = [case.case_id for batch in cases for case in batch]
         probabilities = to_numpy([self.postprocessing({"pred": row})["pred"][None] for row in torch.cat(logits).cpu()])
+        probabilities /= probabilities.sum(axis=1, keepdims=True)  # scikit-learn wants sums of 1 in double precision.
         if not np.isfinite(probabilities).all():
             raise UserError("The network's output is not a number: its training diverged.")
         chosen = decide(probabilities, record["operating_point"])

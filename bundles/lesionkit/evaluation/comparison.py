@@ -61,7 +61,7 @@ def _read_run(folder: Path, name: str) -> ScoredRun:
 
 
 def auc_difference(run: ScoredRun, reference: ScoredRun) -> tuple[float, list[float] | None]:
-    """The pooled AUC of `run` less that of `reference`, with a 95% interval from resampling both on the same patients."""
+    """The pooled AUC of `run` less that of `reference`, with a paired 95% interval over patients."""
     ours, theirs = (Outcomes.from_table(one.table, run.metrics["classes"]) for one in (run, reference))
 
     def difference(weights: np.ndarray) -> np.ndarray:

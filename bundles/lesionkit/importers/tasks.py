@@ -1,12 +1,11 @@
 """The tasks, and which cells of a table hold the label of each. The spellings are the bundles' own."""
 
 import importlib
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from lesionkit.bundle_folders import bundle_folder
+from lesionkit.bundle_folders import bundle_folder, make_importable
 from lesionkit.cohort.labels import Labels, tidy
 from lesionkit.importers.records import first_given
 
@@ -31,8 +30,7 @@ class Task:
 
     @cached_property
     def labels(self) -> Labels:
-        if (root := str(bundle_folder(self.bundle))) not in sys.path:
-            sys.path.insert(1, root)
+        make_importable(bundle_folder(self.bundle))
         script = importlib.import_module(f"scripts.{self.script}")
         return script.labels(self.other_classes or script.CLASSES)
 

@@ -1,4 +1,4 @@
-"""The last linear layer of any classifier: where embeddings are read, and calibration is stored."""
+"""The output end of any classifier: where embeddings are read, calibration is stored, and gradients start."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,3 +27,9 @@ def recording_inputs(layer: nn.Module) -> Iterator[list[Tensor]]:
     inputs: list[Tensor] = []
     with layer.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0].detach())):
         yield inputs
+
+
+def contributions(logits: Tensor, inputs: list[Tensor]) -> list[Tensor]:
+    """Gradient × value: what each number of `inputs` adds to the lead of each case's likeliest class."""
+    gradients = torch.autograd.grad((logits.amax(dim=1) - logits.mean(dim=1)).sum(), inputs)
+    return [values.detach() * gradient for values, gradient in zip(inputs, gradients, strict=True)]

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from lesionkit.networks.head import contributions
 from lesionkit.networks.layout import guard_layout
 from lesionkit.networks.positions import CenterAndSelect, grid_coordinates
-from lesionkit.networks.transformer import Block, PatchEmbedding, init_linear
+from lesionkit.networks.transformer import Block, PatchEmbedding, init_linear, patchify
 
 
 def largest_side(crop_sizes: Sequence[int], voxel_mm: float, patch_size: int) -> int:
@@ -93,7 +94,15 @@ class VariViT(nn.Module):
         return self.positions(grid_coordinates(grid, grid, grid), torch.tensor([[grid] * 3]))[0]
 
     def attention(self, image: Tensor) -> Tensor:
-        """(batch, 1, x, y, z) over the patches: the attention that reaches the head, rolled out through the blocks."""
+        """(batch, 1, x, y, z): the attention on each patch, weighted by the size of its effect on the answer."""
+        with torch.enable_grad():
+            traced = image.detach().requires_grad_()
+            (effects,) = contributions(self(traced), [traced])
+        weighted = self._rolled_out(image) * patchify(effects, self.patch_size).sum(dim=-1).abs().clamp_min(1e-20)
+        return weighted[:, None].unflatten(-1, [side // self.patch_size for side in image.shape[2:]])
+
+    def _rolled_out(self, image: Tensor) -> Tensor:
+        """(batch, patches): the attention that reaches the head, through all the blocks."""
         tokens, _, bias = self.embed(image, None)
         layers = []
         for block in self.blocks:
@@ -103,4 +112,4 @@ class VariViT(nn.Module):
         share[..., slice(1, None) if self.mean_pooling else 0] = 1
         for weights in reversed(layers):
             share = (share + share @ weights) / 2
-        return share[..., 1:].unflatten(-1, [side // self.patch_size for side in image.shape[2:]])
+        return share[:, 0, 1:]

@@ -77,7 +77,7 @@ def confusion(axes: Axes, outcomes: Outcomes, classes: Sequence[str]) -> None:
 @chart
 def calibration(axes: Axes, outcomes: Outcomes, classes: Sequence[str]) -> None:
     axes.plot([0, 1], [0, 1], ":", color=_GREY)
-    bins = int(np.clip(len(outcomes.labels) // 15, 2, 10))
+    bins = int(np.clip(len(outcomes.labels) // 15, 3, 10))
     for name, positive, probability in _one_against_rest(outcomes, classes):
         observed, predicted = calibration_curve(positive, probability.clip(0, 1), n_bins=bins, strategy="quantile")
         axes.plot(predicted, observed, "o-", label=name, markersize=4)

@@ -54,7 +54,8 @@ def _answer(findings: Findings) -> tuple[str, list[str]]:
         )
         models = "folds" if metrics["run"] == "cross_validation" else "source domains, each tested on the others"
         details = [
-            f"Mean ± SD over {len(findings.model.records)} {models}. Pooled over {cases}, the AUC is {estimate(metrics, 'auc')}."
+            f"Mean ± SD over {len(findings.model.records)} {models}. "
+            f"Pooled over {cases}, the AUC is {estimate(metrics, 'auc')}."
         ]
     else:
         answer = f"AUC {estimate(metrics, 'auc')}, F1 {number(metrics['f1'])}, MCC {number(metrics['mcc'])}"
@@ -73,9 +74,7 @@ def _answer(findings: Findings) -> tuple[str, list[str]]:
 def _cautions(findings: Findings) -> list[str]:
     metrics, cautions = findings.metrics, []
     if few := [f"{name} ({own['cases']})" for name, own in metrics["per_class"].items() if own["cases"] < _FEW_CASES]:
-        cautions.append(
-            f"There are few cases of {' and '.join(few)}, so the scores and their intervals are unreliable."
-        )
+        cautions.append(f"There are few cases of {', '.join(few)}, so the scores and their intervals are unreliable.")
     if (interval := metrics["intervals"]["auc"]) and interval[0] <= 0.5:
         cautions.append(
             "The AUC's interval reaches down to 0.5: these results do not show that the model beats chance."
@@ -94,7 +93,7 @@ def _robustness(findings: Findings) -> list[Section]:
         Picture(
             charts.auc_by_level(table, ["gaussian", "poisson", "salt_and_pepper"], "Level (%)"),
             "Noise",
-            "The level is the SD as a share of the full range (Poisson: at full intensity), or the share of voxels replaced.",
+            "The level is the SD, of the full range and at full intensity, or the share of voxels replaced.",
         ),
         Picture(charts.auc_by_level(table, ["blur"], "Variance (voxels²)"), "Blur", "A 7×7 Gaussian in the plane."),
     ]
@@ -122,8 +121,9 @@ def _decisions(findings: Findings) -> Section:
             ]
         )
     text = [
-        "The prediction is the class whose probability, divided by its operating point, is largest. Calibration corrects "
-        f"for the class weights, and fits a temperature if each class has {PATIENTS_FOR_TEMPERATURE} validation patients."
+        "The prediction is the class whose probability, divided by its operating point, is largest. "
+        "Calibration corrects for the class weights, and fits a temperature if each class has "
+        f"{PATIENTS_FOR_TEMPERATURE} validation patients."
     ]
     if "disagreement" in findings.metrics:
         spread = findings.metrics["disagreement"]

@@ -75,7 +75,7 @@ def cohort_section(findings: Findings) -> Section:
     if excluded:
         more = f": the first {_MOST_EXCLUSIONS} (metrics.json has all)" if len(excluded) > _MOST_EXCLUSIONS else ""
         tables.append(Table(["Case", "Reason"], excluded[:_MOST_EXCLUSIONS], f"Left out{more}", numeric=False))
-    return Section("Cohort", [f"{len(excluded) or 'No'} case(s) of the manifest were left out."], tables)
+    return Section("Cohort", [f"Cases of the manifest that were left out: {len(excluded)}."], tables)
 
 
 def learning_section(findings: Findings, curves: Mapping[str, str]) -> list[Section]:

@@ -36,7 +36,7 @@ def rendered(tile: Tile, side: int) -> np.ndarray:
     rgb = np.repeat(_shown(tile.values, side).clip(0, 1)[..., None] * 255, 3, axis=2)
     if tile.heat is not None:
         heat = _shown(tile.heat, side).clip(0, 1)
-        opacity = 0.65 * heat[..., None]
+        opacity = 0.6 * heat[..., None] ** 2
         rgb = rgb * (1 - opacity) + opacity * 255 * colormaps["autumn"](heat)[..., :3]
     if tile.outline is not None:
         inside = _shown(tile.outline, side) > 0.5

@@ -14,6 +14,7 @@ from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
 from torch import Tensor
 
 import lesionkit
+from lesionkit.bundle_folders import make_importable
 from lesionkit.errors import UserError, user_message
 from lesionkit.files import read_json, sha256
 from lesionkit.imaging.cache import default_cache_dir
@@ -110,7 +111,7 @@ def verify_bundle(bundle: Path, schema: Path | None = None) -> None:
             *(["--schema", str(schema)] if schema else []),
         ]
         raise SystemExit(subprocess.run(command, cwd=bundle, check=False).returncode)
-    sys.path.insert(1, str(bundle))
+    make_importable(bundle)
     failed = []
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad(), quietly():
         checks = Checks(bundle, schema, Path(scratch))

@@ -53,7 +53,8 @@ class SaveResumeState:
             self._saved = time.monotonic()
 
 
-def resume(trainer: FastTrainer, folder: Path) -> None:
+def resume(trainer: FastTrainer, folder: Path) -> bool:
+    """Returns whether there was anything to resume."""
     path = folder / RESUME_FILE
     if path.exists():
         snapshot = load_tensors(path)
@@ -61,3 +62,4 @@ def resume(trainer: FastTrainer, folder: Path) -> None:
             raise UserError(f"{path} was written by a newer lesionkit. Upgrade to resume it.")
         trainer.restore(snapshot)
         logger.info("Resuming after epoch %d.", trainer.state.epoch)
+    return path.exists()

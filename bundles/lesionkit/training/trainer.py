@@ -82,7 +82,7 @@ class FastTrainer(SupervisedTrainer):
         self._losses: list[Tensor] = []
         self._loss: nn.Module = LossOfBatch(network, self.inferer, loss_function, objective)
         self._share = 1.0
-        self.sharing = 1
+        self.sharing, self.pretraining_seconds = 1, 0.0
         self.step: Callable[..., Tensor] = self._step
         self.compiled = self.updates >= compile_from_updates and can_compile(device)
         self.data_parallel = data_parallel and distributed.size() > 1
@@ -90,6 +90,11 @@ class FastTrainer(SupervisedTrainer):
         self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
         self.add_event_handler(Events.EPOCH_COMPLETED, self._finish_epoch)
         self._register_handlers(self.handlers)
+
+    @property
+    def seconds(self) -> float:
+        """The time spent training, counting only its own part of a shared GPU's."""
+        return self.pretraining_seconds + sum(epoch.get("seconds", 0) for epoch in self.history) / self.sharing
 
     def run(self) -> None:  # type: ignore[override]
         for _ in self.run_in_turns():
@@ -140,7 +145,8 @@ class FastTrainer(SupervisedTrainer):
         if self.cuda_graph:
             loader.use_graphs()
         capturable = all(group.get("capturable") for group in self.optimizer.param_groups)
-        if self.cuda_graph and capturable and not self.data_parallel:
+        few_shapes = loader.pad_to or not loader.mixed
+        if self.cuda_graph and capturable and few_shapes and not self.data_parallel:
             self.step = Graphed(self._step, large=True)
             return torch.cuda.Stream(priority=-1)  # Ahead of the augmentation, which only has to keep up.
         return None
@@ -190,6 +196,7 @@ class FastTrainer(SupervisedTrainer):
             "optimizer": self.optimizer.state_dict()["state"],
             "scaler": self.grad_scaler.state_dict(),
             "history": self.history,
+            "pretraining_seconds": self.pretraining_seconds,
             "best": self.best,
             "best_weights": self.best_weights,
             "handlers": {type(one).__name__: one.state_dict() for one in self.handlers if hasattr(one, "state_dict")},
@@ -204,6 +211,7 @@ class FastTrainer(SupervisedTrainer):
         if snapshot["scaler"]:
             self.grad_scaler.load_state_dict(snapshot["scaler"])
         self.history, self.best, self.best_weights = snapshot["history"], snapshot["best"], snapshot["best_weights"]
+        self.pretraining_seconds = snapshot["pretraining_seconds"]
         for handler in self.handlers:
             if hasattr(handler, "state_dict"):
                 handler.load_state_dict(snapshot["handlers"][type(handler).__name__])

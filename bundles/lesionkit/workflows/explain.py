@@ -44,7 +44,8 @@ def explain(config: Config) -> None:
         facts = dataset.facts[case.case_id]
         level = facts["shape"][2] // 2
         planes = middle(dataset.stored(case), facts["shape"])[..., level].float().numpy()
-        heat = [_plane(one, (level + 0.5) / facts["shape"][2]) for one in values] * (len(planes) // len(values))
+        shown = np.stack([_plane(one, (level + 0.5) / facts["shape"][2]) for one in values])
+        heat = list((shown - shown.min()) / max(np.ptp(shown), 1e-9)) * (len(planes) // len(values))
         outline = unpack_outline(facts)
         plain = [
             Tile(plane, name.upper(), outline, cross=outline is None)
@@ -57,20 +58,18 @@ def explain(config: Config) -> None:
 
 
 def _plane(values: np.ndarray, height: float) -> np.ndarray:
-    """The map at `height` (0 to 1) through the crop, stretched so that its least value is clear and its peak is 1."""
-    plane = ndimage.affine_transform(
-        values, np.eye(3), [0, 0, height * values.shape[2] - 0.5], (*values.shape[:2], 1), order=1, mode="nearest"
-    )
-    return (plane[..., 0] - values.min()) / max(float(np.ptp(values)), 1e-6)
+    """The map at `height`, from 0 to 1, through the crop."""
+    offset, shape = [0, 0, height * values.shape[2] - 0.5], (*values.shape[:2], 1)
+    return ndimage.affine_transform(values, np.eye(3), offset, shape, order=1, mode="nearest")[..., 0]
 
 
 def _write_volumes(
     folder: Path, dataset: CropDataset, sequences: Sequence[str], case: Case, maps: np.ndarray
 ) -> tuple[Case, np.ndarray]:
-    """CASE_ID.nii.gz is the mean map, on the first sequence's grid. A map for each sequence also goes on its own."""
+    """CASE_ID.nii.gz is the larger of the maps, on the first sequence's grid. A map for each sequence also goes on its own."""
     facts, name = dataset.facts[case.case_id], file_name(case.case_id)
     crop = Grid(np.array(facts["affine"]), tuple(facts["shape"]))
-    targets = [(f"{name}.nii.gz", sequences[0], maps.mean(axis=0))]
+    targets = [(f"{name}.nii.gz", sequences[0], maps.max(axis=0))]
     if len(maps) > 1:
         targets += [(f"{sequence}/{name}.nii.gz", sequence, own) for sequence, own in zip(sequences, maps, strict=True)]
     scans = {sequence: read_volume(case.inputs[sequence]).grid for sequence in {target[1] for target in targets}}

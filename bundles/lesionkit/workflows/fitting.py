@@ -27,7 +27,8 @@ from lesionkit.training.resume import resume
 from lesionkit.training.trainer import FastTrainer
 from lesionkit.workflows.cohort import Cohort
 from lesionkit.workflows.config import Config
-from lesionkit.workflows.run_state import Identity, identity_of, result_settings, swapped_components
+from lesionkit.workflows.run_state import PRETRAINING, Identity, identity_of, result_settings, swapped_components
+from lesionkit.workflows.sources import copy_all_but_head
 
 logger = logging.getLogger(__name__)
 
@@ -74,8 +75,7 @@ class Fit:
             dataset=self.cohort.dataset,
             store=self.config["store"],
             train_cases=self.cases("train"),
-            val_cases=self.cases("val"),
-            **{"model_dir": self.folder, "part": self.part, **values},
+            **{"val_cases": self.cases("val"), "model_dir": self.folder, "part": self.part, **values},
         )
 
     def trainer(self, **values: Any) -> FastTrainer:
@@ -90,8 +90,19 @@ class Fit:
         for source, model in zip(config["sources"], self.source_models, strict=True):
             source.load_into(network, model, config)
         trainer = config["train::trainer"]
-        resume(trainer, config["model_dir"])
+        if not resume(trainer, config["model_dir"]) and config.raw["pretraining"]:
+            self._pretrain(trainer, config)
         return trainer
+
+    def _pretrain(self, trainer: FastTrainer, config: Config) -> None:
+        """Train a twin with the entries that `pretraining` replaces, and start from all but its last layer."""
+        place = {"model_dir": self.folder / PRETRAINING, "part": f"{self.part}_{PRETRAINING}"}
+        twin = self.trainer(**config.raw["pretraining"], **place, pretraining={}, val_cases=())
+        twin.run()
+        if diverged(twin.history[-1]):
+            raise self.divergence(twin.history, None)
+        copy_all_but_head(twin.network.state_dict(), trainer.network, config)
+        trainer.pretraining_seconds = twin.seconds
 
     def save(self, trainer: FastTrainer) -> None:
         """Store the best epoch's model, and its predictions for the test split."""
@@ -150,7 +161,7 @@ class Fit:
                 "precision": str(trainer.precision).removeprefix("torch."),
                 "parameters": sum(one.numel() for one in trainer.network.parameters() if one.requires_grad),
                 "cases": {role: len(self.cases(role)) for role in ("train", "val", "test")},
-                "seconds": sum(epoch.get("seconds", 0) for epoch in trainer.history) / trainer.sharing,
+                "seconds": trainer.seconds,
                 "peak_gpu_gb": peak_gpu_gb(config["device"]),
                 "diverged": diverged(trainer.history[-1]),
                 "sources_checked_for_leaks": all(model.seen("patients") is not None for model in self.source_models),

@@ -13,7 +13,7 @@ from lesionkit.workflows.cohort import Cohort
 from lesionkit.workflows.config import Config
 from lesionkit.workflows.settings import WITHOUT_EFFECT_ON_RESULTS, is_plain
 
-RUN_FILE = "run.json"
+RUN_FILE, PRETRAINING = "run.json", "pretraining"
 
 Identity = dict[str, dict[str, Any]]
 
@@ -28,7 +28,7 @@ def result_settings(config: Config) -> dict[str, Any]:
 
 def swapped_components(config: Config) -> dict[str, Any]:
     """The parts of training that overlays have replaced, as written."""
-    names = config.needs("train", "task") - {*WITHOUT_EFFECT_ON_RESULTS, *result_settings(config)}
+    names = config.needs("train", "task", "pretraining") - {*WITHOUT_EFFECT_ON_RESULTS, *result_settings(config)}
     return {name: config.raw[name] for name in sorted(names) if config.raw[name] != config.defaults.get(name)}
 
 
@@ -69,6 +69,7 @@ class RunState:
     def __init__(self, folder: Path, overwrite: bool) -> None:
         self.folder, self.overwrite = folder, overwrite
         self.earlier = read_json(folder / RUN_FILE) if (folder / RUN_FILE).is_file() else None
+        self._progress = (folder / RESUME_FILE, folder / PRETRAINING / RESUME_FILE)
         self.interrupted = bool(self.earlier and not self.earlier["finished"])
 
     def require_replaceable(self, differences: list[str] | None = None) -> None:
@@ -89,7 +90,7 @@ class RunState:
         differences = list(_differences(self.earlier["identity"], identity)) if self.earlier else []
         if self.interrupted and not differences:
             return True
-        if self.interrupted and not self.overwrite and (self.folder / RESUME_FILE).exists():
+        if self.interrupted and not self.overwrite and any(file.exists() for file in self._progress):
             raise UserError(
                 f"{self.folder} holds an interrupted run that differs from this one:{listing(differences, 8)}\n"
                 "Give its own command to resume it, choose another --model_dir, or discard it with --overwrite true."
@@ -99,10 +100,14 @@ class RunState:
 
     def begin(self, identity: Identity, study: str) -> None:
         if not self.require_startable(identity):
-            (self.folder / RESUME_FILE).unlink(missing_ok=True)
+            self._forget_progress()
         self.earlier = {"format_version": 1, "finished": False, "study": study, "identity": identity}
         write_json(self.folder / RUN_FILE, self.earlier)
 
     def finish(self) -> None:
         write_json(self.folder / RUN_FILE, {**(self.earlier or {}), "finished": True})
-        (self.folder / RESUME_FILE).unlink(missing_ok=True)
+        self._forget_progress()
+
+    def _forget_progress(self) -> None:
+        for file in self._progress:
+            file.unlink(missing_ok=True)

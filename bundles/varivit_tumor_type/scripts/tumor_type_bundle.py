@@ -1,9 +1,9 @@
 """Glioma or metastasis: the network, and the ways in which cohorts spell its classes."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
+from lesionkit.bundle_folders import own_root
 from lesionkit.cohort.labels import Labels
 from lesionkit.networks.varivit import VariViT
 
@@ -15,7 +15,7 @@ SPELLINGS = {
 
 
 def bundle_root() -> str:
-    return str(Path(__file__).resolve().parents[1])
+    return own_root(__file__)
 
 
 def labels(classes: Sequence[str] = CLASSES) -> Labels:

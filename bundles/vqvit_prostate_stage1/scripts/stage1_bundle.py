@@ -3,13 +3,14 @@
 import logging
 from pathlib import Path
 
+from lesionkit.bundle_folders import own_root
 from lesionkit.models import TrainedModel, find_model
 
 logger = logging.getLogger(__name__)
 
 
 def bundle_root() -> str:
-    return str(Path(__file__).resolve().parents[1])
+    return own_root(__file__)
 
 
 def one_model(model_dir: str | Path, members: str, bundle: str) -> TrainedModel:

@@ -13,8 +13,7 @@ from lesionkit.report.pictures import Tile, strip_jpeg
 def stage1_page(findings: Findings) -> Page:
     metrics, sequences, codes = findings.metrics, findings.settings["sequences"], findings.settings["codes"]
     answer = "; ".join(
-        f"{s.upper()}: MSE {metrics['mse'][s]:.4f} with {metrics['codes_used'][s]:.0f} of {codes} codes"
-        for s in sequences
+        f"{s.upper()}: MSE {metrics['mse'][s]:.4f}, {metrics['codes_used'][s]:.0f}/{codes} codes" for s in sequences
     )
     groups = {"All": metrics}
     for key, prefix in (("per_fold", "Fold"), ("per_train_domain", "Trained on"), ("per_domain", "Domain")):

@@ -8,7 +8,8 @@ import torch
 from scripts.stage2_bundle import CLASSES
 from torch import Tensor, nn
 
-from lesionkit.networks.code_encoder import CodeEncoder, latent_shape
+from lesionkit.networks.code_encoder import CodeEncoder, latent_shape, straight_through
+from lesionkit.networks.head import contributions
 from lesionkit.networks.hybrid_blocks import ResidualBlock, fold
 from lesionkit.networks.layout import guard_layout
 from lesionkit.networks.transformer import Block, attention_weights, init_linear, split_heads
@@ -34,15 +35,22 @@ class Tokenizer(nn.Module):
                 nn.init.trunc_normal_(layer.weight, std=0.02)
 
     def forward(self, sequence: Tensor) -> Tensor:
+        return self.tokens(self.latents(sequence))
+
+    def latents(self, sequence: Tensor) -> Tensor:
+        """(batch × slices, x, y, channels)."""
         vectors, codes, _ = self.encoder(fold(sequence))
-        latents = codes if self.quantize else vectors
+        latents = straight_through(vectors, codes) if self.quantize else vectors
         if self.unit_scale:
             codebook = self.encoder.quantizer.codebook
             center = codebook.mean(dim=0)
             latents = (latents - center) / (codebook - center).square().mean().sqrt().clamp_min(1e-6)
+        return latents
+
+    def tokens(self, latents: Tensor) -> Tensor:
         planes = self.residual(latents.permute(0, 3, 1, 2))
-        patches = planes.permute(0, 2, 3, 1).reshape(sequence.shape[0], -1, planes.shape[1])
-        return torch.cat([self.cls_token.expand(sequence.shape[0], -1, -1), patches], dim=1) + self.positions
+        patches = planes.permute(0, 2, 3, 1).reshape(-1, self.positions.shape[1] - 1, planes.shape[1])
+        return torch.cat([self.cls_token.expand(patches.shape[0], -1, -1), patches], dim=1) + self.positions
 
 
 class CrossAttention(nn.Module):
@@ -116,7 +124,9 @@ class CodeTransformer(nn.Module):
         """The two class tokens, side by side."""
         if list(image.shape[2:]) != self.shape:
             raise ValueError(f"The network takes crops of {self.shape}, not {image.shape[2:]}.")
-        t2, adc = self.t2(image[:, :1]), self.adc(image[:, 1:])
+        return self.class_tokens(self.t2(image[:, :1]), self.adc(image[:, 1:]))
+
+    def class_tokens(self, t2: Tensor, adc: Tensor) -> Tensor:
         for layer in self.layers:
             t2, adc = layer(t2, adc)
         return torch.cat([self.t2_norm(t2[:, 0]), self.adc_norm(adc[:, 0])], dim=1)
@@ -127,9 +137,22 @@ class CodeTransformer(nn.Module):
         return self.t2.positions[0, 1:].unflatten(0, (slices, -1))[slices // 2]
 
     def attention(self, image: Tensor) -> Tensor:
-        """(batch, 2, x, y, slices) over the codes: the mean attention that both class tokens pay to each sequence."""
-        streams = [self.t2(image[:, :1]), self.adc(image[:, 1:])]
-        paid = image.new_zeros((len(image), 2, streams[0].shape[1] - 1))
+        """(batch, 2, x, y, slices): the attention paid to each code, weighted by its support for the likeliest class.
+
+        Attention alone is nearly flat, because the residual blocks spread what each code says over its neighbours.
+        """
+        latents = [self.t2.latents(image[:, :1]).requires_grad_(), self.adc.latents(image[:, 1:]).requires_grad_()]
+        with torch.enable_grad():
+            streams = [self.t2.tokens(latents[0]), self.adc.tokens(latents[1])]
+            effects = contributions(self.head(self.class_tokens(*streams)), latents)
+        support = [effect.sum(dim=-1).view(len(image), -1) for effect in effects]
+        weighted = self._attention_paid(streams) * torch.stack(support, dim=1).clamp_min(1e-20)
+        width, height, slices = self.latent_shape
+        return weighted.unflatten(2, (slices, width, height)).movedim(2, -1)
+
+    def _attention_paid(self, streams: list[Tensor]) -> Tensor:
+        """(batch, 2, codes): what both class tokens pay to each sequence, summed over the layers."""
+        paid = streams[0].new_zeros((len(streams[0]), 2, streams[0].shape[1] - 1))
         for layer in self.layers:
             assert isinstance(layer, Layer)
             blocks = (layer.t2_block, layer.adc_block)
@@ -139,5 +162,4 @@ class CodeTransformer(nn.Module):
                 query, key, _ = cross.projections(before[index], before[1 - index])
                 paid[:, 1 - index] += attention_weights(query, key)[:, 0, 1:]
             streams = [layer.t2_cross(*before), layer.adc_cross(*reversed(before))]
-        width, height, slices = self.latent_shape
-        return paid.unflatten(2, (slices, width, height)).movedim(2, -1) / (2 * len(self.layers))
+        return paid

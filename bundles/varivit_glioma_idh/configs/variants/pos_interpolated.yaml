@@ -1,0 +1,5 @@
+# The largest crop's fixed position table, resized trilinearly.
+network_def::positions:
+  _target_: lesionkit.comparisons.positions.Interpolated
+  grid: $@max_side // @patch_size
+  width: "@width"

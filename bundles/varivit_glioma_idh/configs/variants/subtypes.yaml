@@ -1,0 +1,2 @@
+# Three classes of glioma in place of IDH status.
+classes: [glioblastoma, astrocytoma, oligodendroglioma]
