@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from tools.monai_label.served_bundle import ServedBundle
 
 
 class _Predict(InferTask):
-    def __init__(self, bundle: ServedBundle, datastore: CaseDatastore, kind: InferType, labels: Any) -> None:
+    def __init__(self, bundle: ServedBundle, datastore: CaseDatastore, kind: InferType, labels: dict[str, int]) -> None:
         super().__init__(kind, labels, dimension=3, description=bundle.description)
         self.bundle, self.datastore = bundle, datastore
 
@@ -53,7 +53,7 @@ class Classify(_Predict):
 
 class MapCodes(_Predict):
     def __init__(self, bundle: ServedBundle, datastore: CaseDatastore) -> None:
-        super().__init__(bundle, datastore, InferType.SEGMENTATION, None)
+        super().__init__(bundle, datastore, InferType.SEGMENTATION, _code_labels(range(bundle.train_config["codes"])))
 
     def config(self) -> dict[str, Any]:
         return super().config() | {"sequence": self.bundle.sequences}
@@ -70,5 +70,9 @@ class MapCodes(_Predict):
         handle, path = tempfile.mkstemp(".nii.gz")  # Label removes it once it is sent.
         os.close(handle)
         write_nifti(Path(path), labels, grid.affine)
-        names = {f"code_{code}": code + 1 for code in np.unique(codes).tolist()}
-        return path, answer | {"sequence": sequence, "label_names": names}
+        return path, answer | {"sequence": sequence, "label_names": _code_labels(np.unique(codes).tolist())}
+
+
+def _code_labels(codes: Iterable[int]) -> dict[str, int]:
+    """Label 0 is what lies outside the crop."""
+    return {f"code_{code}": code + 1 for code in codes}
