@@ -23,7 +23,8 @@ from ignite.engine import Events
 
 class SaveEachRank:
     def attach(self, trainer):
-        trainer.add_event_handler(Events.COMPLETED, lambda: torch.save(trainer.network.state_dict(), f"rank{os.environ['RANK']}.pt"))
+        file = f"rank{os.environ['RANK']}.pt"
+        trainer.add_event_handler(Events.COMPLETED, lambda: torch.save(trainer.network.state_dict(), file))
 """
 
 

@@ -8,6 +8,7 @@ from torch import nn
 
 from lesionkit.networks.varivit import VariViT
 from lesionkit.training.batching import pad_together, plan_epoch
+from lesionkit.training.devices import autocast, training_precision
 from lesionkit.training.objectives import match_labels
 from lesionkit.training.optimization import WarmupCosine, adam
 from lesionkit.training.trainer import LossOfBatch
@@ -59,3 +60,12 @@ def test_no_decay_on_biases_norms_and_tokens():
     names = {id(parameter): name for name, parameter in network.named_parameters()}
     expected = {name for name in names.values() if "norm" in name or name.endswith(("bias", "cls_token"))}
     assert {names[id(parameter)] for parameter in spared["params"]} == expected
+
+
+def test_the_default_precision_gives_a_thin_convolution_its_true_gradient():
+    torch.manual_seed(0)
+    conv, image, cpu = nn.Conv3d(64, 64, 3, padding=1), torch.randn(8, 64, 2, 2, 1), torch.device("cpu")
+    with autocast(cpu, training_precision("auto", cpu, conv)):
+        output = conv(image)
+    ours, exact = (torch.autograd.grad(one.float().square().sum(), conv.weight)[0] for one in (output, conv(image)))
+    assert (ours - exact).norm() < 0.02 * exact.norm()

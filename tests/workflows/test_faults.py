@@ -65,7 +65,10 @@ def test_oversized_scans_are_refused_under_a_memory_cap(tmp_path, phantoms):
 
 def test_workers_started_by_spawn_give_the_same_crops(tmp_path, phantoms):
     arguments = command(IDH, "check", tmp_path, manifest=phantoms(IDH, 1), cache_dir=tmp_path / "cache", workers=2)
-    script = "import multiprocessing as mp, runpy; mp.set_start_method('spawn'); runpy.run_module('monai.bundle', run_name='__main__')"
+    script = (
+        "import multiprocessing, runpy; multiprocessing.set_start_method('spawn'); "
+        "runpy.run_module('monai.bundle', run_name='__main__')"
+    )
     finished([sys.executable, "-c", script, *arguments[3:]], cwd=tmp_path)
     forked = run(IDH, "check", tmp_path / "forked", manifest=phantoms(IDH, 1))
     assert table(tmp_path / "eval/cases.csv").equals(table(forked / "eval/cases.csv"))

@@ -72,9 +72,10 @@ def prostate(bench: Bench) -> None:
         "batch_size": batch,
         "val_batch_size": batch,
     }
-    common |= {"epochs": 10, "compile_from_updates": 0} if bench.on_gpu else {"epochs": 1, "folds": 3}
+    common |= {"epochs": 12, "compile_from_updates": 0} if bench.on_gpu else {"epochs": 1, "folds": 3}
     first = bench.run("stage1", STAGE1, "training", **common)
     _note(bench, "stage 1", first)
+    common |= {"epochs": 36} if bench.on_gpu else {}
     _note(bench, "stage 2", bench.run("stage2", STAGE2, "training", stage1_dir=first.folder / "models", **common))
     for name, bundle in (("stage 1", STAGE1), ("stage 2", STAGE2)):
         rate = stock_prostate.training_rate(bundle, bench.device, 8 if bench.on_gpu else 1, batch)

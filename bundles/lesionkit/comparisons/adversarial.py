@@ -41,7 +41,7 @@ def ddn_examples(
 
 
 class AdversarialObjective:
-    """The loss on each crop and on its adversarial example. `rms` is the starting change of a voxel, of the full range."""
+    """The loss on each crop and on its adversarial example. `rms` is a voxel's typical change at the start."""
 
     def __init__(self, network: nn.Module, steps: int = 5, rms: float = 0.005, adjustment: float = 0.05) -> None:
         self.network, self.steps, self.rms, self.adjustment = network, steps, rms, adjustment

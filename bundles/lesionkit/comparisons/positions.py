@@ -69,12 +69,11 @@ class RelativePositions(nn.Module):
 class RelativeViT(VariViT):
     """VariViT with one table of relative positions, which all its blocks add to their attention."""
 
-    positions: RelativePositions
-
     def __init__(self, classes: Sequence[str], sequences: Sequence[str], **sizes: Any) -> None:
         positions = RelativePositions(sizes["max_side"] // sizes["patch_size"], sizes["width"], sizes["heads"])
         super().__init__(len(classes), len(sequences), positions=positions, **sizes)
 
     def attention_bias(self, coordinates: Tensor, grids: Tensor, padding: Tensor | None) -> Tensor | None:
-        bias = nn.functional.pad(self.positions.bias(coordinates, grids), (1, 0, 1, 0))  # The class token has no place.
+        scores = self.positions.bias(coordinates, grids)  # type: ignore[operator]
+        bias = nn.functional.pad(scores, (1, 0, 1, 0))  # The class token has no place.
         return bias if padding is None else bias + padding

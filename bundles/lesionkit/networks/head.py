@@ -19,7 +19,7 @@ def find_head(network: nn.Module, image: Tensor) -> nn.Linear | None:
         logits = network(image)
     for hook in hooks:
         hook.remove()
-    return outputs[-1][0] if outputs and torch.equal(outputs[-1][1], logits) else None
+    return outputs[-1][0] if outputs and outputs[-1][1].is_set_to(logits) else None
 
 
 @contextmanager

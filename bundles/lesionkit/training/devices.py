@@ -38,14 +38,16 @@ def peak_gpu_gb(device: torch.device) -> float | None:
     return torch.cuda.max_memory_reserved(device) / 2**30 if device.type == "cuda" else None
 
 
-def training_precision(name: str, device: torch.device) -> torch.dtype:
+def training_precision(name: str, device: torch.device, network: torch.nn.Module) -> torch.dtype:
     """ "auto" is bf16 where the hardware has it, fp16 on older GPUs, and fp32 on other processors."""
     if choice("precision", name, ["auto", *_PRECISIONS]) != "auto":
         return _PRECISIONS[name]
     device = torch.device(device)
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
-    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
+    # On the CPU, torch's bf16 Conv3d gives a wrong weight gradient when an axis has shrunk to one voxel.
+    safe = not any(isinstance(layer, torch.nn.Conv3d) for layer in network.modules())
+    return torch.bfloat16 if device.type == "cpu" and safe and torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
 def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:

@@ -52,7 +52,7 @@ class CropEvaluator(SupervisedEvaluator):
             decollate=False,
         )
         self.logger.setLevel(logging.CRITICAL)
-        self.precision = training_precision(precision, device)
+        self.precision = training_precision(precision, device, network)
 
     def _iteration(self, engine: Engine, batch: Batch) -> dict[str, Any]:  # type: ignore[override]
         (image,) = batch.images

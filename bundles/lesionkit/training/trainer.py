@@ -72,7 +72,7 @@ class FastTrainer(SupervisedTrainer):
         device = self.state.device
         self.logger.setLevel(logging.CRITICAL)  # Ignite would log each error before we explain it.
         self.schedule, self.seed, self.handlers = schedule, seed, list(train_handlers)
-        self.precision = training_precision(precision, device)
+        self.precision = training_precision(precision, device, network)
         self.grad_scaler = torch.amp.GradScaler(device.type, enabled=self.precision == torch.float16)
         self.full_rates = [float(group["lr"]) for group in optimizer.param_groups]
         self.updates = max_epochs * len(train_data_loader)

@@ -66,7 +66,7 @@ def _plane(values: np.ndarray, height: float) -> np.ndarray:
 def _write_volumes(
     folder: Path, dataset: CropDataset, sequences: Sequence[str], case: Case, maps: np.ndarray
 ) -> tuple[Case, np.ndarray]:
-    """CASE_ID.nii.gz is the larger of the maps, on the first sequence's grid. A map for each sequence also goes on its own."""
+    """CASE_ID.nii.gz is the larger of the maps, on the first sequence's grid. Each of several also goes on its own."""
     facts, name = dataset.facts[case.case_id], file_name(case.case_id)
     crop = Grid(np.array(facts["affine"]), tuple(facts["shape"]))
     targets = [(f"{name}.nii.gz", sequences[0], maps.max(axis=0))]
