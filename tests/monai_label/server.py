@@ -96,6 +96,6 @@ def serving(command, folder):
     finally:
         process.terminate()
         try:
-            process.wait(30)
+            process.wait(120)
         finally:
             process.kill()

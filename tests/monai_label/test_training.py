@@ -3,7 +3,7 @@ from filelock import FileLock
 
 from lesionkit.files import sha256
 from lesionkit.shipping.predictor import Predictor
-from tests.helpers import BRAIN, IDH, table
+from tests.helpers import BRAIN, IDH, STAGE2, table
 from tests.monai_label.cases import LIVE, case_folder, rows, same, stacked
 from tests.monai_label.server import wait_for
 
@@ -59,6 +59,24 @@ def test_a_new_model_is_trained_beside_the_served_one(server, cohort, runs, pack
     assert server.infer(IDH, row["case_id"])["probabilities"] == same(by_runner()[1])
     assert sha256(packed / IDH / "models/model.pt") == before
     assert "already holds a finished model" in refusal(server, name="tuned")
+
+
+def test_stage_2_trains_on_the_served_stage_1(server, studies, phantoms, cohort):
+    cases = rows(phantoms(STAGE2, seed=1))
+    for row in cases:
+        row["image"] = case_folder(studies / f"prostate {row['case_id']}", {name: row[name] for name in ("t2", "adc")})
+        server.set_info(row["image"], **{name: row[name] for name in ("label", "patient_id", "point_ras")})
+    options = {"epochs": 1, "folds": 3, "width": 32, "depth": 1, "heads": 2, "report": False}
+    run = server.json("POST", f"/train/{STAGE2}", {"run_sync": True}, body=options)["run"]
+    folder = studies / "lesionkit" / "runs" / STAGE2 / run
+    assert set(table(folder / "eval/splits.csv").case_id) == {row["image"] for row in cases}
+    assert cohort[1]["case_id"] in set(table(folder / "left_out.csv").case_id)
+    tested = table(folder / "eval/predictions.csv").iloc[0]
+    assert server.infer(STAGE2, tested["case_id"], run=run)["probabilities"]["high"] == same(tested["p_high"])
+
+
+def test_the_reason_for_a_failed_training_reaches_the_client(server, cohort):
+    assert refusal(server, start_from="bundle", folds=9).startswith("Too few patients for --folds 9")
 
 
 def test_training_can_be_stopped(server, cohort, runs):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from monailabel.config import settings
@@ -14,12 +15,17 @@ from tools.monai_label.file_names import SUFFIXES, named
 class CaseDatastore(LocalDatastore):
     def __init__(self, studies: str, sequences: Collection[str]) -> None:
         self.studies, self.sequences = Path(studies), sequences
+        self._refreshing = Lock()
         super().__init__(
             studies,
             extensions=[f"*{suffix}" for suffix in SUFFIXES],
             auto_reload=settings.MONAI_LABEL_DATASTORE_AUTO_RELOAD,
             read_only=settings.MONAI_LABEL_DATASTORE_READ_ONLY,
         )
+
+    def refresh(self) -> None:
+        with self._refreshing:  # Label's watcher calls this too, from its own thread.
+            super().refresh()
 
     def holds(self, image_id: str) -> bool:
         """Label's watcher sees new files, but not new folders, so an unknown id makes us look again."""

@@ -30,7 +30,7 @@ class ServedBundle:
         own = self.folder / "models"
         found = {OWN_MODEL: own} if any((own / name).is_file() for name in (RECORD, ENSEMBLE)) else {}
         for record in sorted(self.runs_dir.glob(f"*/models/{RECORD}"), key=lambda path: path.stat().st_mtime):
-            if not RunState(record.parent, overwrite=False).interrupted:
+            if not (RunState(record.parent, overwrite=False).interrupted or read_json(record)["training"]["diverged"]):
                 found[record.parents[1].name] = record.parent
         return found
 
