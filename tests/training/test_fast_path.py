@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from lesionkit.augmentation.brain import AugmentBrain
+from lesionkit.imaging.finishing import ZScored
 from lesionkit.training.graphs import Graphed
 from tests.helpers import IDH, STAGE1, STAGE2, metrics, record, run, table, weights
 
@@ -50,6 +51,14 @@ def test_the_compiled_padded_graph_step_equals_the_cpu_step(tmp_path, phantoms, 
     assert losses(fast) == pytest.approx(
         losses(run(IDH, "training", tmp_path, [unaugmented, "tiny"], **common)), rel=2e-3
     )
+
+
+def test_augmenting_in_half_precision_changes_next_to_nothing():
+    noise, augment = torch.rand(3, 4, 12, 12, 12, device="cuda"), AugmentBrain(noise=0)
+    images = torch.nn.functional.interpolate(noise, [96] * 3, mode="trilinear")
+    draw = augment.draw(images)
+    exact, half = (ZScored().batch(augment.apply(images.to(dtype), draw)) for dtype in (torch.float32, torch.float16))
+    assert (exact - half).square().mean().sqrt() < 0.005
 
 
 def test_a_replayed_augmentation_draws_anew():

@@ -9,12 +9,6 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None = None
     return functional.scaled_dot_product_attention(query, key, value, bias).transpose(1, 2).flatten(2)
 
 
-def attention_weights(query: Tensor, key: Tensor, bias: Tensor | None = None) -> Tensor:
-    """(batch, queries, keys), averaged over the heads."""
-    scores = query @ key.mT * query.shape[-1] ** -0.5
-    return (scores if bias is None else scores + bias).softmax(dim=-1).mean(dim=1)
-
-
 def split_heads(projected: Tensor, parts: int, heads: int) -> list[Tensor]:
     batch, tokens, width = projected.shape
     pieces = projected.view(batch, tokens, parts, heads, width // (parts * heads)).unbind(2)
@@ -35,9 +29,10 @@ class Attention(nn.Module):
         return self.proj(attend(query, key, value, bias))
 
     def weights(self, tokens: Tensor, bias: Tensor | None = None, queries: int | None = None) -> Tensor:
-        """How much the first `queries` tokens, or all, attend to each token."""
+        """How much the first `queries` tokens, or all, attend to each token, averaged over the heads."""
         query, key, _ = split_heads(self.qkv(tokens), 3, self.heads)
-        return attention_weights(query[:, :, :queries], key, bias)
+        scores = query[:, :, :queries] @ key.mT * query.shape[-1] ** -0.5
+        return (scores if bias is None else scores + bias).softmax(dim=-1).mean(dim=1)
 
 
 class Block(nn.Module):

@@ -48,7 +48,8 @@ class SaveResumeState:
             trainer.add_event_handler(Events.EPOCH_COMPLETED, self)
 
     def __call__(self, trainer: FastTrainer) -> None:
-        if time.monotonic() - self._saved >= self.seconds and not diverged(trainer.history[-1]):
+        # Folds that share a GPU all wait while one of them saves.
+        if time.monotonic() - self._saved >= self.seconds * trainer.sharing and not diverged(trainer.history[-1]):
             save_tensors(self.path, {"format_version": RESUME_FORMAT, **trainer.snapshot()})
             self._saved = time.monotonic()
 

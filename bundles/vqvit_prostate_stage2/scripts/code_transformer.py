@@ -12,7 +12,8 @@ from lesionkit.networks.code_encoder import CodeEncoder, latent_shape, straight_
 from lesionkit.networks.head import contributions
 from lesionkit.networks.hybrid_blocks import ResidualBlock, fold
 from lesionkit.networks.layout import guard_layout
-from lesionkit.networks.transformer import Block, attention_weights, init_linear, split_heads
+from lesionkit.networks.positions import grid_coordinates
+from lesionkit.networks.transformer import Block, init_linear, split_heads
 
 
 class Tokenizer(nn.Module):
@@ -53,35 +54,50 @@ class Tokenizer(nn.Module):
         return torch.cat([self.cls_token.expand(patches.shape[0], -1, -1), patches], dim=1) + self.positions
 
 
+def center_prior(grid: Sequence[int], heads: int) -> Tensor:
+    """(heads, 1 + codes, 1) attention scores that fall off from the crop's middle, where the lesion is.
+
+    Each head has a Gaussian of its own, from a twelfth of the crop's width to all of it.
+    """
+    sides = torch.tensor([grid[2], grid[0], grid[1]])
+    offsets = (grid_coordinates(*sides.tolist()) - (sides - 1) / 2) / sides
+    squared = (offsets * torch.tensor([1 / 3, 1, 1])).square().sum(dim=1)  # The crop is about a third as deep as wide.
+    spreads = torch.logspace(math.log10(1 / 12), 0, heads)[:, None]
+    return nn.functional.pad(-0.5 * (squared - squared.min()) / spreads**2, (1, 0))[..., None]
+
+
 class CrossAttention(nn.Module):
     """A stream's class token, as the only query, attends to itself and to the other stream's patch tokens."""
 
     worth_compiling = True
+    prior: Tensor
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, prior: Tensor | None = None) -> None:
         super().__init__()
         self.heads = heads
         self.norm = nn.LayerNorm(width, eps=1e-6)
         self.q, self.kv, self.proj = nn.Linear(width, width), nn.Linear(width, 2 * width), nn.Linear(width, width)
+        self.register_buffer("prior", torch.zeros(1) if prior is None else prior, persistent=False)
 
     def forward(self, own: Tensor, other: Tensor) -> Tensor:
-        query, key, value = self.projections(own, other)
-        # Written out: for a single query, the fused kernels are slower than two sums.
-        weights = ((query * key).sum(dim=-1, keepdim=True) * query.shape[-1] ** -0.5).softmax(dim=2)
-        gathered = (weights * value).sum(dim=2).flatten(1)[:, None]
+        weights, values = self.weights_and_values(own, other)
+        gathered = (weights * values).sum(dim=2).flatten(1)[:, None]
         return torch.cat([own[:, :1] + self.proj(gathered), own[:, 1:]], dim=1)
 
-    def projections(self, own: Tensor, other: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def weights_and_values(self, own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+        """Each (batch, heads, tokens, …). Written out: for a single query, fused kernels are slower than two sums."""
         tokens = self.norm(torch.cat([own[:, :1], other[:, 1:]], dim=1))
-        key, value = split_heads(self.kv(tokens), 2, self.heads)
-        return split_heads(self.q(tokens[:, :1]), 1, self.heads)[0], key, value
+        query = split_heads(self.q(tokens[:, :1]), 1, self.heads)[0]
+        keys, values = split_heads(self.kv(tokens), 2, self.heads)
+        scores = (query * keys).sum(dim=-1, keepdim=True) * query.shape[-1] ** -0.5
+        return (scores + self.prior).softmax(dim=2), values
 
 
 class Layer(nn.Module):
-    def __init__(self, width: int, heads: int, mlp_ratio: float) -> None:
+    def __init__(self, width: int, heads: int, mlp_ratio: float, prior: Tensor | None) -> None:
         super().__init__()
         self.t2_block, self.adc_block = Block(width, heads, mlp_ratio), Block(width, heads, mlp_ratio)
-        self.t2_cross, self.adc_cross = CrossAttention(width, heads), CrossAttention(width, heads)
+        self.t2_cross, self.adc_cross = CrossAttention(width, heads, prior), CrossAttention(width, heads, prior)
 
     def forward(self, t2: Tensor, adc: Tensor) -> tuple[Tensor, Tensor]:
         t2, adc = self.t2_block(t2), self.adc_block(adc)
@@ -93,6 +109,7 @@ class CodeTransformer(nn.Module):
 
     Codes share a large offset, which hides the differences between cases from a class token that starts by averaging
     them. `unit_scale` standardises them by the frozen codebook, and starts positions and weights at a matching scale.
+    A lesion is a few of thousands of codes, so `look_at_center` also starts the class tokens' attention on it.
     """
 
     def __init__(
@@ -107,15 +124,17 @@ class CodeTransformer(nn.Module):
         mlp_ratio: float = 2.0,
         quantize: bool = True,
         unit_scale: bool = True,
+        look_at_center: bool = True,
     ) -> None:
         super().__init__()
         self.shape, self.latent_shape = list(shape), latent_shape(shape, channels)
         self.t2, self.adc = (Tokenizer(shape, channels, codes, width, quantize, unit_scale) for _ in range(2))
-        self.layers = nn.ModuleList(Layer(width, heads, mlp_ratio) for _ in range(depth))
+        prior = center_prior(self.latent_shape, heads) if look_at_center else None
+        self.layers = nn.ModuleList(Layer(width, heads, mlp_ratio, prior) for _ in range(depth))
         self.t2_norm, self.adc_norm = nn.LayerNorm(width, eps=1e-6), nn.LayerNorm(width, eps=1e-6)
         self.head = nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, len(classes)))
         self.apply(partial(init_linear, std=0.5 / math.sqrt(width) if unit_scale else 0.02))
-        guard_layout(self, [heads, quantize, unit_scale])
+        guard_layout(self, [heads, quantize, unit_scale, look_at_center])
 
     def forward(self, image: Tensor) -> Tensor:
         return self.head(self.forward_features(image))
@@ -159,7 +178,7 @@ class CodeTransformer(nn.Module):
             before = [block(tokens) for block, tokens in zip(blocks, streams, strict=True)]
             for index, cross in enumerate((layer.t2_cross, layer.adc_cross)):
                 paid[:, index] += blocks[index].attn.weights(blocks[index].norm1(streams[index]), queries=1)[:, 0, 1:]
-                query, key, _ = cross.projections(before[index], before[1 - index])
-                paid[:, 1 - index] += attention_weights(query, key)[:, 0, 1:]
+                weights, _ = cross.weights_and_values(before[index], before[1 - index])
+                paid[:, 1 - index] += weights[:, :, 1:, 0].mean(dim=1)
             streams = [layer.t2_cross(*before), layer.adc_cross(*reversed(before))]
         return paid

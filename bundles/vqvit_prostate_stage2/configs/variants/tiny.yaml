@@ -8,5 +8,5 @@ codes: 32
 width: 32
 depth: 2
 heads: 2
-epochs: 100
+epochs: 50
 learning_rate: 1.5e-3
