@@ -14,9 +14,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-if "PYTEST_XDIST_WORKER" in os.environ:
-    os.environ["OMP_NUM_THREADS"] = "1"
-    torch.set_num_threads(1)
+# Tests run side by side, and torch's threads are very slow when they compete for cores.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
 
 
 def pytest_runtest_setup(item):

@@ -13,6 +13,7 @@ import torch
 from monai.transforms import Compose
 from monai.utils import instantiate
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 import lesionkit
 from lesionkit.cohort.manifest import patient_key
@@ -48,6 +49,17 @@ def build(spec: Any) -> Any:
     return (
         instantiate(spec["_target_"], spec.get("_mode_", "default"), **arguments) if "_target_" in spec else arguments
     )
+
+
+class _WithoutRandomWeights(TorchFunctionMode):
+    """Drawing weights that are about to be replaced takes a full-size network a second."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "") not in ("normal_", "uniform_", "kaiming_uniform_"):
+            return func(*args, **(kwargs or {}))
+        tensor = args[0] if args else kwargs["tensor"]
+        tensor.detach().zero_()
+        return tensor
 
 
 def save_model(folder: Path, network: nn.Module, record: Record) -> None:
@@ -120,7 +132,8 @@ class TrainedModel:
     def network(self, flip_averaging: bool = False) -> nn.Module:
         members = []
         for member, record in enumerate(self.records):
-            network = build(record["network"])
+            with _WithoutRandomWeights():
+                network = build(record["network"])
             guard_layout(network)
             network.load_state_dict(self.weights(member), strict=True)
             members.append(network)

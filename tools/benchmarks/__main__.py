@@ -34,7 +34,7 @@ def main() -> None:
         parser.error(f"unknown benchmark {', '.join(unknown)}")
     device = choose_device(options.device)
     print(f"Device: {device_name(device)}")
-    usual = ["brain", "study", "prostate"] if device.type == "cuda" else ["preparing", "brain", "brain_variants"]
+    usual = ["brain", "prostate"] if device.type == "cuda" else ["preparing", "brain", "brain_variants"]
     with tempfile.TemporaryDirectory() as scratch:
         work = (options.work or Path(scratch)).absolute()
         work.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """What every benchmark needs: cohorts, timed commands, and somewhere to put its figures."""
 
 import json
-import os
+import re
 import subprocess
 import sys
 import time
@@ -15,6 +15,12 @@ from lesionkit.files import write_json
 from lesionkit.phantoms.cohort import write_phantoms
 
 IDH, _, STAGE1, STAGE2 = NAMES
+
+
+def _peak_gb(pid: int) -> float:
+    """Of the main process, from Linux. `ru_maxrss` would count this process's memory as its child's."""
+    peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(peak[1]) / 2**20 if peak else 0.0
 
 
 class Finished(NamedTuple):
@@ -63,10 +69,13 @@ class Bench:
         with (folder / "log.txt").open("w") as log:
             start = time.perf_counter()
             process = subprocess.Popen([sys.executable, *arguments], stdout=log, stderr=log)
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
+            peak = 0.0
+            while process.poll() is None:
+                peak = max(peak, _peak_gb(process.pid))
+                time.sleep(0.05)
+        if process.returncode:
             raise SystemExit(f"{name} failed:\n{(folder / 'log.txt').read_text()[-3000:]}")
-        return Finished(time.perf_counter() - start, usage.ru_maxrss / 2**20, folder)
+        return Finished(time.perf_counter() - start, peak, folder)
 
     def run(self, name: str, bundle: str, run_id: str, overlays: Sequence[str] = (), **settings: Any) -> Finished:
         """Through `python -m monai.bundle run`, as a user would."""

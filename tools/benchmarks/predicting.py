@@ -14,7 +14,8 @@ from tools.benchmarks.bench import IDH, STAGE2, Bench
 
 def predicting(bench: Bench) -> None:
     """Full-size networks with barely trained weights, as the weights do not change the time."""
-    for bundle, organ, more in ((IDH, "brain", {}), (STAGE2, "prostate", {"uses_stage1": False})):
+    for bundle, organ in ((IDH, "brain"), (STAGE2, "prostate")):
+        more: dict = {"uses_stage1": False} if bundle == STAGE2 else {}
         phantoms = bench.phantoms(bundle, 9)
         trained = bench.run(
             f"{organ} model",

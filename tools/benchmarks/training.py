@@ -1,10 +1,9 @@
 """Training through the runner, with the full networks, batch 8 and the full augmentation, beside their peers."""
 
-import json
-
 import torch
 
 from lesionkit.bundle_folders import bundle_folder
+from lesionkit.files import read_json
 from lesionkit.workflows.cohort import training_cohort
 from lesionkit.workflows.runner import TRAIN, load_config
 from tools.benchmarks import stock_brain, stock_prostate
@@ -19,10 +18,8 @@ def _note(bench: Bench, name: str, finished: Finished) -> None:
     bench.note(f"peak host GB, {name}", finished.peak_host_gb)
     if bench.on_gpu:
         bench.note(f"peak GPU GB, {name}", finished.training()["peak_gpu_gb"])
-        bench.note(
-            f"AUC on phantoms, {name}",
-            json.loads((finished.folder / "eval/metrics.json").read_text()).get("auc", float("nan")),
-        )
+        if auc := read_json(finished.folder / "eval/metrics.json").get("auc"):
+            bench.note(f"AUC on phantoms, {name}", auc)
 
 
 def brain(bench: Bench) -> None:
@@ -61,7 +58,7 @@ def study(bench: Bench) -> None:
     finished = bench.run("study", IDH, "cross_validation", [] if bench.on_gpu else ["tiny"], manifest=manifest)
     bench.note("s for a five-fold study", finished.seconds)
     bench.note("peak host GB, study", finished.peak_host_gb)
-    bench.note("AUC on phantoms, study", json.loads((finished.folder / "eval/metrics.json").read_text())["auc"])
+    bench.note("AUC on phantoms, study", read_json(finished.folder / "eval/metrics.json")["auc"])
 
 
 def prostate(bench: Bench) -> None:
@@ -75,7 +72,6 @@ def prostate(bench: Bench) -> None:
     common |= {"epochs": 12, "compile_from_updates": 0} if bench.on_gpu else {"epochs": 1, "folds": 3}
     first = bench.run("stage1", STAGE1, "training", **common)
     _note(bench, "stage 1", first)
-    common |= {"epochs": 36} if bench.on_gpu else {}
     _note(bench, "stage 2", bench.run("stage2", STAGE2, "training", stage1_dir=first.folder / "models", **common))
     for name, bundle in (("stage 1", STAGE1), ("stage 2", STAGE2)):
         rate = stock_prostate.training_rate(bundle, bench.device, 8 if bench.on_gpu else 1, batch)

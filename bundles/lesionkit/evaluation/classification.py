@@ -22,6 +22,7 @@ from lesionkit.imaging.cache import Facts
 from lesionkit.networks.ensemble import Ensemble
 from lesionkit.networks.head import find_head, recording_inputs
 from lesionkit.training.evaluator import CropEvaluator
+from lesionkit.training.graphs import uncompiled
 from lesionkit.training.trainer import FastTrainer
 
 _CASES_WORTH_EMBEDDING = 10
@@ -117,5 +118,5 @@ class Classification(Task):
 
 def _head(network: nn.Module, evaluator: CropEvaluator) -> nn.Linear | None:
     image = evaluator.data_loader.dataset[0]["image"][None].to(evaluator.state.device)
-    with torch.compiler.set_stance("force_eager"):
+    with uncompiled():
         return find_head(network.eval(), image)

@@ -116,7 +116,8 @@ def tsne(axes: Axes, embeddings: np.ndarray, labels: np.ndarray, classes: Sequen
         embeddings[chosen]
     )
     for name in classes:
-        axes.scatter(*points[labels[chosen] == name].T, s=14, label=_text(name))
+        own = points[labels[chosen] == name]
+        axes.scatter(own[:, 0], own[:, 1], s=14, label=_text(name))
     axes.set(xticks=[], yticks=[])
 
 

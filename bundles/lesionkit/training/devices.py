@@ -53,7 +53,7 @@ def training_precision(name: str, device: torch.device, network: torch.nn.Module
 def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
     enabled = precision != torch.float32
     # Casts cached across steps would go stale inside a CUDA graph.
-    return torch.autocast(device.type, precision if enabled else None, enabled, cache_enabled=False)
+    return torch.autocast(device.type, precision if enabled else None, enabled, cache_enabled=device.type == "cpu")
 
 
 def reuse_freed_memory() -> None:

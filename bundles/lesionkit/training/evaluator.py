@@ -13,6 +13,7 @@ from monai.inferers import Inferer, SimpleInferer
 from torch import Tensor, nn
 
 from lesionkit.training.devices import autocast, exact_convolutions, training_precision
+from lesionkit.training.graphs import uncompiled
 from lesionkit.training.loader import Batch, CropLoader
 
 
@@ -56,7 +57,7 @@ class CropEvaluator(SupervisedEvaluator):
 
     def _iteration(self, engine: Engine, batch: Batch) -> dict[str, Any]:  # type: ignore[override]
         (image,) = batch.images
-        with self.mode(self.network), torch.compiler.set_stance("force_eager"), autocast(image.device, self.precision):
+        with self.mode(self.network), uncompiled(), autocast(image.device, self.precision):
             pred = self.inferer(image, self.network)
         self.state.output = {"cases": batch.cases, "image": image, "label": batch.labels, "pred": pred}
         self.fire_event(IterationEvents.FORWARD_COMPLETED)

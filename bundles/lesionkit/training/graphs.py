@@ -4,8 +4,10 @@ import gc
 import importlib.util
 import os
 import shutil
+import sys
 import sysconfig
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import torch
@@ -55,6 +57,11 @@ class Graphed:
         finally:
             graph.capture_end()
             gc.enable()
+
+
+def uncompiled() -> AbstractContextManager:
+    """Run compiled blocks plainly. If the compiler was never imported there are none, which saves a second."""
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 
 def can_compile(device: torch.device) -> bool:

@@ -15,7 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 from lesionkit.files import digest
 from lesionkit.training import distributed
 from lesionkit.training.devices import autocast, reuse_freed_memory, training_precision
-from lesionkit.training.graphs import Graphed, can_compile, compile_blocks
+from lesionkit.training.graphs import Graphed, can_compile, compile_blocks, uncompiled
 from lesionkit.training.loader import Batch, TrainingLoader
 from lesionkit.training.objectives import Objective, match_labels
 
@@ -173,7 +173,7 @@ class FastTrainer(SupervisedTrainer):
         images, sides = (list(inputs[:-1]), inputs[-1]) if self.data_loader.pad_to else (list(inputs), None)
         # An epoch's last, short batch has a shape of its own, which is not worth compiling for.
         full = len(labels) >= self.data_loader.batch_size // self.data_loader.ranks
-        with torch.compiler.set_stance("default" if full else "force_eager"), autocast(labels.device, self.precision):
+        with nullcontext() if full else uncompiled(), autocast(labels.device, self.precision):
             loss = self._loss(images, labels, sides)
         self.grad_scaler.scale(loss * self._share if self.data_parallel else loss).backward()
         self.grad_scaler.step(self.optimizer)
