@@ -3,6 +3,7 @@ import shutil
 
 import nibabel as nib
 import numpy as np
+import pydicom
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -82,7 +83,10 @@ def test_the_sform_wins_over_a_distant_qform_with_a_warning(tmp_path):
 
 
 def test_dicom_is_sorted_by_position_whatever_the_folder_holds(tmp_path):
-    write_series(tmp_path, DATA, AFFINE, names=list("gcaefbd"), slope=2)
+    state = pydicom.dcmread(write_series(tmp_path, DATA, AFFINE, names=list("gcaefbd"), slope=2)[0])
+    del state.PixelData
+    state.SOPClassUID = pydicom.uid.GrayscaleSoftcopyPresentationStateStorage
+    state.save_as(tmp_path / "PS_0001", enforce_file_format=True)
     for stray in ("notes.txt", "Thumbs.db", ".DS_Store", "._a", "README", "DICOMDIR"):
         (tmp_path / stray).write_text("not an image")
     assert_reads_as(tmp_path)

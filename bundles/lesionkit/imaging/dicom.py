@@ -1,8 +1,10 @@
 """Reading a DICOM series. Slices are stacked here, by position, because itk silently stretches over a missing one."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,13 @@ from lesionkit.imaging.volume import Volume, require_readable_size
 
 _SERIES_UID, _DESCRIPTION = "0020|000e", "0008|103e"
 _NOT_IMAGES = {".txt", ".xml", ".json", ".csv", ".pdf", ".jpg", ".png", ".gz", ".nii", ".zip", ".db", ".ini"}
+# The storage classes that scanners and viewers leave beside a series: presentation states, raw data and segmentations,
+# reports, PDFs, radiotherapy objects, and Philips's and Siemens's private ones.
+_NOT_A_SLICE = re.compile(
+    rb"\x02\0\x02\0UI..(1\.2\.840\.10008\.5\.1\.4\.1\.1\.(11|66|88|104|481)\b"
+    rb"|1\.3\.46\.670589\.|1\.3\.12\.2\.1107\.)",
+    re.S,
+)
 
 
 def read_dicom(path: Path) -> Volume:
@@ -42,15 +51,18 @@ def _text(value: str) -> str:
     return value.encode(errors="replace").decode().strip(" \0")
 
 
-def _is_image(file: Path, io: object) -> bool:
+def _is_image(file: Path, io: Any) -> bool:
     if not file.is_file() or file.name.startswith(".") or file.name.upper() == "DICOMDIR":
         return False
     with file.open("rb") as stream:
-        marked = stream.read(132)[128:] == b"DICM"
-    # A marked file is never passed over as stray: it may be a damaged slice at the end of the stack.
+        head = stream.read(512)
+    marked = head[128:132] == b"DICM"
+    if marked and _NOT_A_SLICE.search(head):
+        return False
+    # Any other marked file is never passed over as stray: it may be a damaged slice at the end of the stack.
     if marked or file.suffix.lower() == ".dcm":
         return True
-    return file.suffix.lower() not in _NOT_IMAGES and io.CanReadFile(str(file))  # type: ignore[attr-defined]
+    return file.suffix.lower() not in _NOT_IMAGES and io.CanReadFile(str(file))
 
 
 def _stacked(path: Path, slices: list[Volume]) -> Volume:
