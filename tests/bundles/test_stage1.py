@@ -5,7 +5,7 @@ import torch
 from scripts.code_revival import ReviveCodes
 from scripts.paired_vqvae import PairedVqVae, VqVaeLoss
 
-from tests.helpers import STAGE1, edited, metrics, record, run, table
+from tests.helpers import STAGE1, edited, metrics, record, run, table, weights
 
 
 def small():
@@ -72,3 +72,10 @@ def test_reconstructions_and_code_maps_overlay_the_crop(tmp_path, trained, phant
     assert metrics(tmp_path)["codes_used"]["t2"] == len(shares)
     assert metrics(tmp_path)["perplexity"]["t2"] == pytest.approx(np.exp(-(shares * np.log(shares)).sum()))
     assert (tmp_path / "eval/reconstructions/phantom0_0001.png").stat().st_size > 10_000
+
+
+def test_fine_tuning_keeps_the_codes_that_are_in_use(tmp_path, trained, phantoms):
+    start, name = trained(STAGE1), "autoencoders.0.encoder.quantizer.codebook"
+    settings = {"initial_model": start / "models", "epochs": 1, "learning_rate": 1e-9, "folds": 3}
+    run(STAGE1, "training", tmp_path, [], manifest=phantoms(STAGE1, 1), **settings)
+    assert torch.isclose(weights(tmp_path)[name], weights(start)[name], atol=1e-5).all(dim=1).sum() >= 20

@@ -32,10 +32,14 @@ def on_two_ranks(bundle, run_id, folder, overlays=(), **settings):
     (folder / "each_rank.py").write_text(SAVE_EACH_RANK)
     (folder / "each_rank.yaml").write_text("+train::handlers: [{_target_: each_rank.SaveEachRank}]")
     overlays = [BUNDLES / bundle / "configs/multi_gpu_train.json", folder / "each_rank.yaml", *overlays, "tiny"]
+    under_torchrun(command(bundle, run_id, folder, overlays, **settings), folder)
+    return [torch.load(folder / f"rank{rank}.pt") for rank in (0, 1)]
+
+
+def under_torchrun(arguments, folder):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2", "--rdzv_backend=c10d"]
     loopback = ["--rdzv_endpoint=127.0.0.1:0", "--local_addr=127.0.0.1"]
-    finished([*torchrun, *loopback, *command(bundle, run_id, folder, overlays, **settings)[1:]], cwd=folder)
-    return [torch.load(folder / f"rank{rank}.pt") for rank in (0, 1)]
+    finished([*torchrun, *loopback, *arguments[1:]], cwd=folder)
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +57,13 @@ def test_two_ranks_train_the_model_that_one_would(tmp_path, phantoms):
     assert len(probabilities(tmp_path)) == 5
     assert probabilities(tmp_path).to_numpy() == pytest.approx(probabilities(alone).to_numpy(), abs=1e-4)
     assert weights(tmp_path).keys() == weights(alone).keys()
+
+
+def test_five_cases_on_two_ranks_get_one_row_each(tmp_path, trained, phantoms):
+    manifest = edited(phantoms(IDH, 1), tmp_path / "cases.csv", lambda rows: rows[:5])
+    settings = {"manifest": manifest, "model_dir": trained() / "models"}
+    under_torchrun(command(IDH, "evaluation", tmp_path, (), **settings), tmp_path)
+    assert probabilities(tmp_path).equals(probabilities(run(IDH, "evaluation", tmp_path / "alone", **settings)))
 
 
 def test_two_ranks_end_with_equal_codebooks(tmp_path, phantoms):

@@ -19,6 +19,11 @@ def rank() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
 
 
+def launched_first() -> bool:
+    """Whether this is rank 0, known without a process group."""
+    return os.environ.get("RANK", "0") == "0"
+
+
 def size() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
 

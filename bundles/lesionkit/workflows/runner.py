@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -38,8 +39,11 @@ def _checked_config(raw: Mapping[str, Any], bundle_root: Path, base: str) -> Con
     return Config(checked(raw, defaults, training), defaults)
 
 
-def run_id(base: str) -> Callable[[Callable[[Config], None]], Callable[..., None]]:
-    """Make a function of a `Config` a run id of the file `base`. From Python, it can still be called with one."""
+def run_id(base: str, on_all_ranks: bool = False) -> Callable[[Callable[[Config], None]], Callable[..., None]]:
+    """Make a function of a `Config` a run id of the file `base`. From Python, it can still be called with one.
+
+    Under torchrun, it runs on the first rank alone, unless `on_all_ranks`.
+    """
 
     def decorate(workflow: Callable[[Config], None]) -> Callable[..., None]:
         @wraps(workflow)
@@ -51,8 +55,8 @@ def run_id(base: str) -> Callable[[Callable[[Config], None]], Callable[..., None
                     raise UserError("Start a run id with monai.bundle's run, or with a ConfigWorkflow.")
                 config = _checked_config(caller.parser.get(), caller.config_root_path.absolute().parent, base)
                 logger.info("Device: %s", device_name(config["device"]))
-                with distributed.process_group(config["device"]):
-                    return workflow(config)
+                with distributed.process_group(config["device"]) if on_all_ranks else nullcontext():
+                    return workflow(config) if on_all_ranks or distributed.launched_first() else None
 
         return run
 

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 _GPU_GB_A_FOLD = 10
 
 
-@run_id(TRAIN)
+@run_id(TRAIN, on_all_ranks=True)
 def cross_validation(config: Config) -> None:
     first = f"fold_{min((case.fold for case in read_cases(config) if case.fold is not None), default=0)}"
 
@@ -47,7 +47,7 @@ def cross_validation(config: Config) -> None:
     _run_study(config, "cross_validation", ENSEMBLE, first, plan)
 
 
-@run_id(TRAIN)
+@run_id(TRAIN, on_all_ranks=True)
 def domain_shift(config: Config) -> None:
     cases = read_cases(config)
     domains = sorted({case.domain for case in cases if case.domain})

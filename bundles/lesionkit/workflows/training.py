@@ -30,7 +30,7 @@ def hold_folders(config: Config, stack: ExitStack) -> None:
     distributed.on_first_rank(hold)
 
 
-@run_id(TRAIN)
+@run_id(TRAIN, on_all_ranks=True)
 def training(config: Config) -> None:
     if distributed.size() > 1 and not config["data_parallel"]:
         raise UserError("To train one model on several processes, add configs/multi_gpu_train.json to --config_file.")

@@ -10,13 +10,14 @@ from lesionkit.training.trainer import FastTrainer
 
 
 class ReviveCodes:
-    """Draw all codes from encoder outputs after the first update, and then redraw the rare ones.
+    """Redraw rare codes from encoder outputs. When training `from_scratch`, draw all of them after the first update.
 
     A code is rare under `rare_share` of an even share of use. Redrawing happens `every` so many updates, more often
     in a short run, and stops at `until` of the run so that the decoder can settle.
     """
 
-    def __init__(self, every: int = 20, until: float = 0.8, rare_share: float = 0.2) -> None:
+    def __init__(self, from_scratch: bool = True, every: int = 20, until: float = 0.8, rare_share: float = 0.2) -> None:
+        self.from_scratch = from_scratch
         self.every, self.until, self.rare_share = every, until, rare_share
 
     def attach(self, trainer: FastTrainer) -> None:
@@ -25,12 +26,13 @@ class ReviveCodes:
 
     def __call__(self, trainer: FastTrainer) -> None:
         update, every = trainer.state.iteration, max(1, min(self.every, trainer.updates // 20))
-        if update == 1 or (update % every == 0 and update <= self.until * trainer.updates):
+        first = update == 1 and self.from_scratch
+        if first or (update % every == 0 and update <= self.until * trainer.updates):
             for autoencoder in self.autoencoders:
                 if trainer.data_parallel:  # Every rank must make the same change.
                     dist.all_reduce(autoencoder.uses)
                     dist.broadcast(autoencoder.recent, src=0)
-                self.redraw(autoencoder, everything=update == 1)
+                self.redraw(autoencoder, everything=first)
 
     @torch.no_grad()
     def redraw(self, autoencoder: VqVae, everything: bool = False) -> None:
