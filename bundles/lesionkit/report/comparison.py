@@ -45,13 +45,21 @@ def _scores(runs: Sequence[ScoredRun]) -> Table:
         [
             run.name,
             *(_cell(run, name) for name in names),
+            number(run.metrics["auc"]),
             "reference" if run is runs[0] else with_interval(*auc_difference(run, runs[0]), signed=True),
             tqdm.format_interval(run.metrics["training_seconds"]),
             f"{run.metrics['parameters']:,}",
         ]
         for run in runs
     ]
-    header = ["Run", *(NAMES[name] for name in names), "Pooled AUC less the reference's", "Training time", "Parameters"]
+    header = [
+        "Run",
+        *(NAMES[name] for name in names),
+        "Pooled AUC",
+        "Less the reference's",
+        "Training time",
+        "Parameters",
+    ]
     return Table(
         header,
         rows,

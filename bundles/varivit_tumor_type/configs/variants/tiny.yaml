@@ -4,6 +4,6 @@ patch_size: 4
 width: 48
 depth: 2
 heads: 3
-epochs: 30
-learning_rate: 1.0e-3
+epochs: 60
+learning_rate: 2.0e-3
 warmup: 0.1
