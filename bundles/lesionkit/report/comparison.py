@@ -16,7 +16,7 @@ from lesionkit.report.score_tables import NAMES, estimate, over_models, perturba
 def compare(folders: Sequence[Path], output_dir: Path | None = None) -> str:
     """The tables as text. With `output_dir`, also as comparison.html and one CSV a table."""
     runs = read_runs(folders)
-    tables = {"scores": _scores(runs), "classes": _classes(runs)}
+    tables = {"scores": _scores(runs), "differences": _differences(runs), "classes": _classes(runs)}
     if all("robustness" in run.metrics for run in runs):
         tables["robustness"] = perturbation_table({run.name: _aucs(run, "auc") for run in runs}, "Run")
         tables["corruption"] = _corruption(runs)
@@ -42,29 +42,25 @@ def _scores(runs: Sequence[ScoredRun]) -> Table:
     binary = len(runs[0].metrics["classes"]) == 2
     names = ["auc", "f1", "mcc"] if binary else ["auc", "mcc", "accuracy", "specificity", "precision", "sensitivity"]
     rows = [
+        [run.name, *(_cell(run, name) for name in names), tqdm.format_interval(run.metrics["training_seconds"])]
+        for run in runs
+    ]
+    header = ["Run", *(NAMES[name] for name in names), "Training time"]
+    return Table(header, rows, "± is the SD over a study's models. Brackets are 95% intervals over patients")
+
+
+def _differences(runs: Sequence[ScoredRun]) -> Table:
+    rows = [
         [
             run.name,
-            *(_cell(run, name) for name in names),
-            number(run.metrics["auc"]),
+            estimate(run.metrics, "auc"),
             "reference" if run is runs[0] else with_interval(*auc_difference(run, runs[0]), signed=True),
-            tqdm.format_interval(run.metrics["training_seconds"]),
             f"{run.metrics['parameters']:,}",
         ]
         for run in runs
     ]
-    header = [
-        "Run",
-        *(NAMES[name] for name in names),
-        "Pooled AUC",
-        "Less the reference's",
-        "Training time",
-        "Parameters",
-    ]
-    return Table(
-        header,
-        rows,
-        "± is the SD over a study's models. Brackets are 95% intervals over patients, paired for differences",
-    )
+    header = ["Run", "Pooled AUC", "Less the reference's", "Parameters"]
+    return Table(header, rows, "The differences have paired 95% intervals over patients")
 
 
 def _classes(runs: Sequence[ScoredRun]) -> Table:
