@@ -97,6 +97,11 @@ def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[:24]
 
 
+def seed_from(*parts: Any) -> int:
+    """A seed for torch that depends on all of `parts`."""
+    return int(digest(parts)[:15], 16)
+
+
 def sha256(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 

@@ -147,6 +147,11 @@ class TrainedModel:
         return build(self.record["preprocessing"])
 
 
+def holds_model(folder: Path) -> bool:
+    """Whether `find_model` has anything to look at there: a single model, or a cross-validation."""
+    return any((folder / name).is_file() for name in (RECORD, ENSEMBLE))
+
+
 def find_model(model_dir: str | Path, members: str = "latest", bundle: str | None = None) -> TrainedModel:
     """The "single" model in `model_dir`, its "folds", or whichever of the two finished "latest"."""
     folder = Path(model_dir)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lesionkit.errors import UserError, choice
 from lesionkit.files import read_json
-from lesionkit.models import ENSEMBLE, RECORD
+from lesionkit.models import RECORD, holds_model
 from lesionkit.shipping.predictor import Predictor
 from lesionkit.workflows.run_state import RunState
 from lesionkit.workflows.runner import TRAIN
@@ -28,7 +28,7 @@ class ServedBundle:
     def runs(self) -> dict[str, Path]:
         """The folder of each finished model. The first is the default, so a new run never takes its place."""
         own = self.folder / "models"
-        found = {OWN_MODEL: own} if any((own / name).is_file() for name in (RECORD, ENSEMBLE)) else {}
+        found = {OWN_MODEL: own} if holds_model(own) else {}
         for record in sorted(self.runs_dir.glob(f"*/models/{RECORD}"), key=lambda path: path.stat().st_mtime):
             if not (RunState(record.parent, overwrite=False).interrupted or read_json(record)["training"]["diverged"]):
                 found[record.parents[1].name] = record.parent

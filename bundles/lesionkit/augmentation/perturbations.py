@@ -8,7 +8,7 @@ import torch
 from torch import Generator, Tensor
 
 from lesionkit.augmentation import operations as ops
-from lesionkit.files import digest
+from lesionkit.files import seed_from
 
 NOISE_PERCENTS = (1, 5, 10, 15, 20, 25, 30)
 _MOTION_DEGREES, _MOTION_MM = 10.0, 10.0
@@ -76,9 +76,7 @@ class Perturbation:
         change, results = KINDS[self.kind][0], []
         for crop in images.split(1):
             content = crop.half().view(torch.int16).sum().item()
-            generator = Generator(crop.device).manual_seed(
-                int(digest([self.seed, self.kind, self.level, content])[:15], 16)
-            )
+            generator = Generator(crop.device).manual_seed(seed_from(self.seed, self.kind, self.level, content))
             results.append(change(crop, self.level, generator, self.voxel_mm).clamp(0, 1))
         return torch.cat(results)
 

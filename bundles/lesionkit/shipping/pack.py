@@ -12,7 +12,7 @@ from lesionkit.bundle_folders import bundle_folder
 from lesionkit.errors import UserError
 from lesionkit.evaluation.summary import headline_scores
 from lesionkit.files import read_json, sha256, write_json, write_text
-from lesionkit.models import ENSEMBLE, ONNX, RECORD, TORCHSCRIPT, WEIGHTS, Record, TrainedModel, save_model
+from lesionkit.models import ONNX, TORCHSCRIPT, WEIGHTS, Record, TrainedModel, holds_model, save_model
 from lesionkit.networks.ensemble import Ensemble
 from lesionkit.shipping.exports import export_onnx, export_torchscript, input_shapes
 from lesionkit.shipping.model_card import with_performance
@@ -40,7 +40,7 @@ def pack_bundle(
     target, archive = folder.absolute() / name, folder.absolute() / f"{name}.zip"
     if taken := next((path for path in (target, archive) if path.exists()), None):
         raise UserError(f"{taken} already exists. Pack into another folder, or remove it first.")
-    if not model_dir and any((source / "models" / file).exists() for file in (RECORD, ENSEMBLE)):
+    if not model_dir and holds_model(source / "models"):
         model_dir = source / "models"
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".packing") as scratch:

@@ -12,7 +12,7 @@ from monai.inferers import Inferer
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from lesionkit.files import digest
+from lesionkit.files import seed_from
 from lesionkit.training import distributed
 from lesionkit.training.devices import autocast, reuse_freed_memory, training_precision
 from lesionkit.training.graphs import Graphed, can_compile, compile_blocks, uncompiled
@@ -153,7 +153,7 @@ class FastTrainer(SupervisedTrainer):
 
     def _start_epoch(self) -> None:
         # Everything random in an epoch follows from this seed, so a resumed run needs no generator's state.
-        torch.manual_seed(int(digest([self.seed, self.state.epoch, self.data_loader.rank])[:15], 16))
+        torch.manual_seed(seed_from(self.seed, self.state.epoch, self.data_loader.rank))
         self.data_loader.epoch = self.state.epoch
         self.network.train()
 

@@ -17,7 +17,7 @@ from lesionkit.cohort.folds import Split, require_trainable
 from lesionkit.errors import UserError
 from lesionkit.evaluation.robustness import predict_perturbed
 from lesionkit.evaluation.task import Predictions
-from lesionkit.files import digest, read_csv, write_csv
+from lesionkit.files import read_csv, seed_from, write_csv
 from lesionkit.models import Record, TrainedModel, find_model, library_versions, patient_hash, save_model
 from lesionkit.networks.ensemble import Ensemble
 from lesionkit.networks.layout import guard_layout
@@ -85,7 +85,7 @@ class Fit:
         logger.info(
             "Split %s: %s cases.", self.split.fold, ", ".join(f"{counts[r]} {r}" for r in ("train", "val", "test"))
         )
-        torch.manual_seed(int(digest([config["seed"], self.split.fold])[:15], 16))
+        torch.manual_seed(seed_from(config["seed"], self.split.fold))
         network = build_network(config)
         for source, model in zip(config["sources"], self.source_models, strict=True):
             source.load_into(network, model, config)
