@@ -1,7 +1,7 @@
 """The output end of any classifier: where embeddings are read, calibration is stored, and gradients start."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -23,9 +23,12 @@ def find_head(network: nn.Module, image: Tensor) -> nn.Linear | None:
 
 
 @contextmanager
-def recording_inputs(layer: nn.Module) -> Iterator[list[Tensor]]:
+def recording_inputs(*layers: nn.Module) -> Iterator[list[Tensor]]:
+    """What `layers` are called with, in the order of the calls."""
     inputs: list[Tensor] = []
-    with layer.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0].detach())):
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(lambda _, given: inputs.append(given[0].detach())))
         yield inputs
 
 

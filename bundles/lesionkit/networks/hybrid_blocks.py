@@ -47,7 +47,7 @@ class NormAct(nn.Module):
         volume = functional.group_norm(
             _slices_first(planes, self.slices), self.groups, self.weight, self.bias, self.eps
         )
-        return functional.leaky_relu(_refold(volume), self.slope)
+        return _refold(functional.leaky_relu(volume, self.slope, inplace=True))
 
     def norm_by_channel_sums(self, planes: Tensor) -> Tensor:
         """torch's kernel gives each group one thread block, which leaves most of a GPU idle with two groups."""

@@ -1,18 +1,45 @@
 """The pre-norm transformer block."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 
+def attention_weights(query: Tensor, key: Tensor, bias: Tensor | None) -> Tensor:
+    scores = (query * query.shape[-1] ** -0.5) @ key.transpose(2, 3)
+    return (scores if bias is None else scores + bias).softmax(dim=-1)
+
+
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None = None) -> Tensor:
     """(batch, heads, tokens, size) each, to (batch, tokens, width)."""
-    return functional.scaled_dot_product_attention(query, key, value, bias).transpose(1, 2).flatten(2)
+    # The CPU's fused kernel is slow in bf16, and a short sequence's weights take little memory.
+    if query.device.type == "cpu" and query.dtype == torch.bfloat16 and key.shape[2] <= 512:
+        result = attention_weights(query, key, bias) @ value
+    else:
+        result = functional.scaled_dot_product_attention(query, key, value, bias)
+    return result.transpose(1, 2).flatten(2)
 
 
 def split_heads(projected: Tensor, parts: int, heads: int) -> list[Tensor]:
     batch, tokens, width = projected.shape
     pieces = projected.view(batch, tokens, parts, heads, width // (parts * heads)).unbind(2)
     return [piece.transpose(1, 2) for piece in pieces]
+
+
+def attend_once(
+    query: Tensor, tokens: Tensor, kv_weight: Tensor, kv_bias: Tensor, heads: int, bias: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Attention of one `query` (batch, width). Returns its result (batch, width) and weights (batch, heads, tokens).
+
+    No token is projected: the query goes back through the keys' weights, and the values' weights act on the mixture.
+    The keys' bias moves all scores alike, so it drops out.
+    """
+    width = tokens.shape[2]
+    to_keys, to_values = kv_weight.view(2, heads, width // heads, width).unbind(0)
+    probes = torch.einsum("bhd,hdw->bhw", query.reshape(-1, heads, width // heads) * (width // heads) ** -0.5, to_keys)
+    scores = probes @ tokens.transpose(1, 2)
+    weights = (scores if bias is None else scores + bias).softmax(dim=-1)
+    return torch.einsum("bhw,hdw->bhd", weights @ tokens, to_values).flatten(1) + kv_bias[width:], weights
 
 
 class Attention(nn.Module):
@@ -28,11 +55,18 @@ class Attention(nn.Module):
         query, key, value = split_heads(self.qkv(tokens), 3, self.heads)
         return self.proj(attend(query, key, value, bias))
 
-    def weights(self, tokens: Tensor, bias: Tensor | None = None, queries: int | None = None) -> Tensor:
-        """How much the first `queries` tokens, or all, attend to each token, averaged over the heads."""
+    def of_first(self, tokens: Tensor, bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The output for the first token alone, and each head's weights."""
+        width, weight, offset = tokens.shape[2], self.qkv.weight, self.qkv.bias
+        query = functional.linear(tokens[:, 0], weight[:width], offset[:width])
+        row = None if bias is None else bias[:, :, 0]
+        gathered, weights = attend_once(query, tokens, weight[width:], offset[width:], self.heads, row)
+        return self.proj(gathered), weights
+
+    def weights(self, tokens: Tensor, bias: Tensor | None = None) -> Tensor:
+        """How much each token attends to each, averaged over the heads."""
         query, key, _ = split_heads(self.qkv(tokens), 3, self.heads)
-        scores = query[:, :, :queries] @ key.mT * query.shape[-1] ** -0.5
-        return (scores if bias is None else scores + bias).softmax(dim=-1).mean(dim=1)
+        return attention_weights(query, key, bias).mean(dim=1)
 
 
 class Block(nn.Module):
@@ -51,6 +85,11 @@ class Block(nn.Module):
     def forward(self, tokens: Tensor, bias: Tensor | None = None) -> Tensor:
         tokens = tokens + self.attn(self.norm1(tokens), bias)
         return tokens + self.mlp(self.norm2(tokens))
+
+    def first_token(self, tokens: Tensor, bias: Tensor | None = None) -> Tensor:
+        """The first token of `forward`, for almost none of its work."""
+        first = tokens[:, 0] + self.attn.of_first(self.norm1(tokens), bias)[0]
+        return first + self.mlp(self.norm2(first))
 
 
 def init_linear(module: nn.Module, std: float = 0.02) -> None:

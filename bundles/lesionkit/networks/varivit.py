@@ -1,11 +1,12 @@
 """VariViT (Varma et al., MIDL 2024): a 3D ViT that takes each crop at its own size."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from lesionkit.networks.head import contributions
+from lesionkit.networks.head import contributions, recording_inputs
 from lesionkit.networks.layout import guard_layout
 from lesionkit.networks.positions import CenterAndSelect, grid_coordinates
 from lesionkit.networks.transformer import Block, PatchEmbedding, init_linear, patchify
@@ -61,12 +62,17 @@ class VariViT(nn.Module):
         return self.head(self.forward_features(image, sides))
 
     def forward_features(self, image: Tensor, sides: Tensor | None = None) -> Tensor:
-        tokens, real, bias = self.embed(image, sides)
-        for block in self.blocks:
-            tokens = block(tokens, bias)
+        return self.encode(*self.embed(image, sides))
+
+    def encode(self, tokens: Tensor, real: Tensor, bias: Tensor | None) -> Tensor:
+        for number, block in enumerate(self.blocks):
+            if self.mean_pooling or number < len(self.blocks) - 1:
+                tokens = block(tokens, bias)
+            else:  # Nothing reads the last block's patch tokens.
+                tokens = block.first_token(tokens, bias)  # type: ignore[operator]
         if self.mean_pooling:
             return self.norm((tokens[:, 1:] * real[..., None]).sum(dim=1) / real.sum(dim=1, keepdim=True))
-        return self.norm(tokens[:, 0])
+        return self.norm(tokens)
 
     def embed(self, image: Tensor, sides: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
         """The tokens, which patches are real and not padding, and the bias for attention."""
@@ -95,19 +101,17 @@ class VariViT(nn.Module):
 
     def attention(self, image: Tensor) -> Tensor:
         """(batch, 1, x, y, z): the attention on each patch, weighted by the size of its effect on the answer."""
-        with torch.enable_grad():
+        blocks: list[Any] = list(self.blocks)
+        with torch.enable_grad(), recording_inputs(*(block.norm1 for block in blocks)) as inputs:
             traced = image.detach().requires_grad_()
-            (effects,) = contributions(self(traced), [traced])
-        weighted = self._rolled_out(image) * patchify(effects, self.patch_size).sum(dim=-1).abs().clamp_min(1e-20)
+            tokens, real, bias = self.embed(traced, None)
+            (effects,) = contributions(self.head(self.encode(tokens, real, bias)), [traced])
+        layers = [block.attn.weights(block.norm1(given), bias) for block, given in zip(blocks, inputs, strict=True)]
+        weighted = self._rolled_out(layers) * patchify(effects, self.patch_size).sum(dim=-1).abs().clamp_min(1e-20)
         return weighted[:, None].unflatten(-1, [side // self.patch_size for side in image.shape[2:]])
 
-    def _rolled_out(self, image: Tensor) -> Tensor:
-        """(batch, patches): the attention that reaches the head, through all the blocks."""
-        tokens, _, bias = self.embed(image, None)
-        layers = []
-        for block in self.blocks:
-            layers.append(block.attn.weights(block.norm1(tokens), bias))  # type: ignore[operator, union-attr]
-            tokens = block(tokens, bias)
+    def _rolled_out(self, layers: list[Tensor]) -> Tensor:
+        """(batch, patches): the attention that reaches the head, through all the blocks' weights."""
         share = torch.zeros_like(layers[0][:, :1])
         share[..., slice(1, None) if self.mean_pooling else 0] = 1
         for weights in reversed(layers):

@@ -1,19 +1,20 @@
 """Stage 2's network: a transformer for each sequence's codes, joined by class-token cross-attention."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import cast
 
 import torch
 from scripts.stage2_bundle import CLASSES
 from torch import Tensor, nn
 
 from lesionkit.networks.code_encoder import CodeEncoder, latent_shape, straight_through
-from lesionkit.networks.head import contributions
+from lesionkit.networks.head import contributions, recording_inputs
 from lesionkit.networks.hybrid_blocks import ResidualBlock, fold
 from lesionkit.networks.layout import guard_layout
 from lesionkit.networks.positions import grid_coordinates
-from lesionkit.networks.transformer import Block, init_linear, split_heads
+from lesionkit.networks.transformer import Block, attend_once, init_linear
 
 
 class Tokenizer(nn.Module):
@@ -55,7 +56,7 @@ class Tokenizer(nn.Module):
 
 
 def center_prior(grid: Sequence[int], heads: int) -> Tensor:
-    """(heads, 1 + codes, 1) attention scores that fall off from the crop's middle, where the lesion is.
+    """(heads, 1 + codes) attention scores that fall off from the crop's middle, where the lesion is.
 
     Each head has a Gaussian of its own, from a twelfth of the crop's width to all of it.
     """
@@ -63,7 +64,7 @@ def center_prior(grid: Sequence[int], heads: int) -> Tensor:
     offsets = (grid_coordinates(*sides.tolist()) - (sides - 1) / 2) / sides
     squared = (offsets * torch.tensor([1 / 3, 1, 1])).square().sum(dim=1)  # The crop is about a third as deep as wide.
     spreads = torch.logspace(math.log10(1 / 12), 0, heads)[:, None]
-    return nn.functional.pad(-0.5 * (squared - squared.min()) / spreads**2, (1, 0))[..., None]
+    return nn.functional.pad(-0.5 * (squared - squared.min()) / spreads**2, (1, 0))
 
 
 class CrossAttention(nn.Module):
@@ -80,17 +81,11 @@ class CrossAttention(nn.Module):
         self.register_buffer("prior", torch.zeros(1) if prior is None else prior, persistent=False)
 
     def forward(self, own: Tensor, other: Tensor) -> Tensor:
-        weights, values = self.weights_and_values(own, other)
-        gathered = (weights * values).sum(dim=2).flatten(1)[:, None]
-        return torch.cat([own[:, :1] + self.proj(gathered), own[:, 1:]], dim=1)
+        gathered, _ = self.attend(self.norm(torch.cat([own[:, :1], other[:, 1:]], dim=1)))
+        return torch.cat([own[:, :1] + self.proj(gathered[:, None]), own[:, 1:]], dim=1)
 
-    def weights_and_values(self, own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-        """Each (batch, heads, tokens, …). Written out: for a single query, fused kernels are slower than two sums."""
-        tokens = self.norm(torch.cat([own[:, :1], other[:, 1:]], dim=1))
-        query = split_heads(self.q(tokens[:, :1]), 1, self.heads)[0]
-        keys, values = split_heads(self.kv(tokens), 2, self.heads)
-        scores = (query * keys).sum(dim=-1, keepdim=True) * query.shape[-1] ** -0.5
-        return (scores + self.prior).softmax(dim=2), values
+    def attend(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        return attend_once(self.q(tokens[:, 0]), tokens, self.kv.weight, self.kv.bias, self.heads, self.prior)
 
 
 class Layer(nn.Module):
@@ -102,6 +97,15 @@ class Layer(nn.Module):
     def forward(self, t2: Tensor, adc: Tensor) -> tuple[Tensor, Tensor]:
         t2, adc = self.t2_block(t2), self.adc_block(adc)
         return self.t2_cross(t2, adc), self.adc_cross(adc, t2)  # Both read the state from before the exchange.
+
+    def readers(self) -> list[tuple[int, nn.Module, Callable]]:
+        """For each attention, in the order of `forward`: whose codes it reads, its norm, and its class token's part."""
+        return [
+            (0, self.t2_block.norm1, self.t2_block.attn.of_first),
+            (1, self.adc_block.norm1, self.adc_block.attn.of_first),
+            (1, self.t2_cross.norm, self.t2_cross.attend),
+            (0, self.adc_cross.norm, self.adc_cross.attend),
+        ]
 
 
 class CodeTransformer(nn.Module):
@@ -161,24 +165,13 @@ class CodeTransformer(nn.Module):
         Attention alone is nearly flat, because the residual blocks spread what each code says over its neighbours.
         """
         latents = [self.t2.latents(image[:, :1]).requires_grad_(), self.adc.latents(image[:, 1:]).requires_grad_()]
-        with torch.enable_grad():
-            streams = [self.t2.tokens(latents[0]), self.adc.tokens(latents[1])]
-            effects = contributions(self.head(self.class_tokens(*streams)), latents)
-        support = [effect.sum(dim=-1).view(len(image), -1) for effect in effects]
-        weighted = self._attention_paid(streams) * torch.stack(support, dim=1).clamp_min(1e-20)
+        readers = [reader for layer in cast(Sequence[Layer], self.layers) for reader in layer.readers()]
+        with torch.enable_grad(), recording_inputs(*(norm for _, norm, _ in readers)) as inputs:
+            logits = self.head(self.class_tokens(self.t2.tokens(latents[0]), self.adc.tokens(latents[1])))
+            effects = contributions(logits, latents)
+        support = torch.stack([effect.sum(dim=-1).view(len(image), -1) for effect in effects], dim=1)
+        paid = torch.zeros_like(support)
+        for (sequence, norm, attend), tokens in zip(readers, inputs, strict=True):
+            paid[:, sequence] += attend(norm(tokens))[1][..., 1:].mean(dim=1)
         width, height, slices = self.latent_shape
-        return weighted.unflatten(2, (slices, width, height)).movedim(2, -1)
-
-    def _attention_paid(self, streams: list[Tensor]) -> Tensor:
-        """(batch, 2, codes): what both class tokens pay to each sequence, summed over the layers."""
-        paid = streams[0].new_zeros((len(streams[0]), 2, streams[0].shape[1] - 1))
-        for layer in self.layers:
-            assert isinstance(layer, Layer)
-            blocks = (layer.t2_block, layer.adc_block)
-            before = [block(tokens) for block, tokens in zip(blocks, streams, strict=True)]
-            for index, cross in enumerate((layer.t2_cross, layer.adc_cross)):
-                paid[:, index] += blocks[index].attn.weights(blocks[index].norm1(streams[index]), queries=1)[:, 0, 1:]
-                weights, _ = cross.weights_and_values(before[index], before[1 - index])
-                paid[:, 1 - index] += weights[:, :, 1:, 0].mean(dim=1)
-            streams = [layer.t2_cross(*before), layer.adc_cross(*reversed(before))]
-        return paid
+        return (paid * support.clamp_min(1e-20)).unflatten(2, (slices, width, height)).movedim(2, -1)
