@@ -3,6 +3,8 @@
 None of them copies from the host or waits for the device, so they can run inside a CUDA graph.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -43,12 +45,40 @@ def _offsets(side: int, like: Tensor) -> Tensor:
 
 def warp(images: Tensor, matrices: Tensor) -> Tensor:
     """Give the voxel at offset p from the centre the value found at `matrix @ p`, linearly interpolated."""
+    if images.device.type == "cpu":
+        return _warp_by_planes(images, matrices)
+    return _warp_whole(images, matrices)
+
+
+def _warp_whole(images: Tensor, matrices: Tensor) -> Tensor:
     sides = images.shape[2:]
     # grid_sample wants z, y, x, each from -1 to 1.
     scaled = torch.stack([matrices[:, axis] * (2 / sides[axis]) for axis in (2, 1, 0)], dim=-1)
     x, y, z = (_offsets(side, images)[:, None] * scaled[:, None, axis] for axis, side in enumerate(sides))
     planes = (x[:, :, None] + y[:, None]).to(images.dtype)
     return _sampled(images, planes[:, :, :, None] + z[:, None, None].to(images.dtype))
+
+
+def _warp_by_planes(images: Tensor, matrices: Tensor) -> Tensor:
+    """On a CPU, only the 2D sampler is vectorised. So lay the x-planes end to end, and blend the two nearest."""
+    channels, width, height, depth = images.shape[1:]
+    result, grid = torch.empty_like(images), images.new_empty((2, width, height, depth, 2))
+    for crop, matrix, warped in zip(images, matrices, result, strict=True):
+        x, y, z = (_positions(row, crop.shape[1:], side) for row, side in zip(matrix, crop.shape[1:], strict=True))
+        planes = torch.stack([x.floor(), x.ceil()])
+        x -= planes[0]
+        rows = planes.mul_(height).add_(y.add_(0.5)).mul_(2 / (width * height)).sub_(1)
+        torch.complex(z.add_(0.5).mul_(2 / depth).sub_(1), rows, out=torch.view_as_complex(grid))  # Interleaves them.
+        sheet = crop.reshape(1, channels, -1, depth).expand(2 * width, -1, -1, -1)  # Threads share out the batch.
+        below, above = _sampled(sheet, grid.flatten(0, 1)).chunk(2)
+        torch.lerp(below, above, x[:, None], out=warped.transpose(0, 1))
+    return result
+
+
+def _positions(row: Tensor, sides: Sequence[int], side: int) -> Tensor:
+    """For every voxel, its index on an axis of length `side` under that axis's `row` of a matrix."""
+    x, y, z = (_offsets(count, row) * weight for count, weight in zip(sides, row, strict=True))
+    return ((x[:, None] + y + (side - 1) / 2)[..., None] + z).clamp_(0, side - 1)
 
 
 def _sampled(images: Tensor, grid: Tensor) -> Tensor:

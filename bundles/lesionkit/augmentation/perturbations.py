@@ -9,6 +9,7 @@ from torch import Generator, Tensor
 
 from lesionkit.augmentation import operations as ops
 from lesionkit.files import seed_from
+from lesionkit.parallel import in_threads
 
 NOISE_PERCENTS = (1, 5, 10, 15, 20, 25, 30)
 _MOTION_DEGREES, _MOTION_MM = 10.0, 10.0
@@ -73,12 +74,13 @@ class Perturbation:
     voxel_mm: float
 
     def __call__(self, images: Tensor) -> Tensor:
-        change, results = KINDS[self.kind][0], []
-        for crop in images.split(1):
-            content = crop.half().view(torch.int16).sum().item()
-            generator = Generator(crop.device).manual_seed(seed_from(self.seed, self.kind, self.level, content))
-            results.append(change(crop, self.level, generator, self.voxel_mm).clamp(0, 1))
-        return torch.cat(results)
+        crops = images.split(1)  # On a CPU, torch draws with one core.
+        return torch.cat(list(in_threads(self._one, crops) if images.is_cpu else map(self._one, crops)))
+
+    def _one(self, crop: Tensor) -> Tensor:
+        content = crop.half().view(torch.int16).sum().item()
+        generator = Generator(crop.device).manual_seed(seed_from(self.seed, self.kind, self.level, content))
+        return KINDS[self.kind][0](crop, self.level, generator, self.voxel_mm).clamp(0, 1)
 
 
 def all_perturbations(seed: int, voxel_mm: float) -> Iterator[Perturbation]:
