@@ -2,18 +2,20 @@
 
 import io
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.figure import Figure
-from PIL import Image
+from matplotlib import colormaps, get_data_path
+from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from lesionkit.files import replacing
 
 _OUTLINE = (255, 176, 0)
+_SHEET_TILE, _GAP, _LINE = 232, 8, 26  # In pixels.
+_FONT = str(Path(get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"))
 
 
 class Tile(NamedTuple):
@@ -55,13 +57,15 @@ def strip_jpeg(tiles: Sequence[Tile], side: int = 112) -> bytes:
 
 
 def save_sheet(path: Path, rows: Sequence[Sequence[Tile]], title: str) -> None:
-    figure = Figure(figsize=(2.4 * len(rows[0]), 2.6 * len(rows) + 0.5))
-    figure.subplots_adjust(0.01, 0.01, 0.99, 1 - 0.7 / figure.get_figheight(), 0.03, 0.14)
-    figure.suptitle(title, parse_math=False)
-    for axes, tiles in zip(figure.subplots(len(rows), len(rows[0]), squeeze=False), rows, strict=True):
-        for axis, tile in zip(axes, tiles, strict=True):
-            axis.imshow(rendered(tile, 232))
-            axis.set_title(tile.title, fontsize=10, parse_math=False)
-            axis.set_axis_off()
+    """Titled tiles as a PNG. matplotlib would take longer over it than a network takes over the case."""
+    across, down = _SHEET_TILE + _GAP, _SHEET_TILE + _GAP + _LINE
+    sheet = Image.new("RGB", (across * len(rows[0]) + _GAP, down * len(rows) + _LINE + _GAP), "white")
+    write = partial(ImageDraw.Draw(sheet).text, fill="black", anchor="mm")
+    write((sheet.width / 2, _GAP + _LINE / 2), " ".join(title.split()), font=ImageFont.truetype(_FONT, 17))
+    for row, tiles in enumerate(rows):
+        for column, tile in enumerate(tiles):
+            left, top = _GAP + across * column, _GAP + 2 * _LINE + down * row
+            write((left + _SHEET_TILE / 2, top - _LINE / 2), tile.title, font=ImageFont.truetype(_FONT, 14))
+            sheet.paste(Image.fromarray(rendered(tile, _SHEET_TILE)), (left, top))
     with replacing(path, durable=False) as stream:
-        figure.savefig(stream, format="png", dpi=100, pil_kwargs={"compress_level": 1})
+        sheet.save(stream, "PNG", compress_level=1)
