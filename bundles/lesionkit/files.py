@@ -103,7 +103,11 @@ def seed_from(*parts: Any) -> int:
 
 
 def sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    checksum = hashlib.sha256()
+    with path.open("rb") as stream:
+        while chunk := stream.read(2**18):
+            checksum.update(chunk)
+    return checksum.hexdigest()
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Trained models on disk: `model.pt`, and the `model.json` that says how to build its network and preprocessing."""
 
 import hashlib
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from monai.transforms import Compose
 from monai.utils import instantiate
 from torch import Tensor, nn
@@ -21,7 +19,7 @@ from lesionkit.errors import UserError, choice
 from lesionkit.files import digest, json_text, read_json, replacing, sha256
 from lesionkit.networks.ensemble import Ensemble
 from lesionkit.networks.layout import guard_layout
-from lesionkit.training.resume import load_tensors
+from lesionkit.tensor_files import load_tensors, serialized
 
 FORMAT_VERSION = 1
 WEIGHTS, RECORD, ENSEMBLE = "model.pt", "model.json", "ensemble.json"
@@ -64,15 +62,14 @@ class _WithoutRandomWeights(TorchFunctionMode):
 
 def save_model(folder: Path, network: nn.Module, record: Record) -> None:
     """Both files are complete on disk before either replaces an earlier one."""
-    weights = io.BytesIO()
-    torch.save({name: value.cpu().contiguous() for name, value in network.state_dict().items()}, weights)
-    checksum = hashlib.sha256(weights.getbuffer()).hexdigest()
+    weights = serialized({name: value.cpu().contiguous() for name, value in network.state_dict().items()})
+    checksum = hashlib.sha256(weights).hexdigest()
     with replacing(folder / RECORD) as record_stream, replacing(folder / WEIGHTS) as weights_stream:
         record_stream.write(
             json_text({**record, "format_version": FORMAT_VERSION, "weights_sha256": checksum}).encode()
         )
         record_stream.flush()
-        weights_stream.write(weights.getbuffer())
+        weights_stream.write(weights)
     for export in (TORCHSCRIPT, ONNX):  # MONAI Deploy would prefer an old export to the new weights.
         (folder / export).unlink(missing_ok=True)
 
@@ -127,7 +124,7 @@ class TrainedModel:
                 f"{path} is not the file that {RECORD} describes: it is damaged or was replaced. "
                 "If training was interrupted, give its command again."
             )
-        return load_tensors(path)
+        return load_tensors(path, mapped=True)
 
     def network(self, flip_averaging: bool = False) -> nn.Module:
         members = []

@@ -1,8 +1,6 @@
 """Choosing the device and the precision."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -54,14 +52,6 @@ def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
     enabled = precision != torch.float32
     # Casts cached across steps would go stale inside a CUDA graph.
     return torch.autocast(device.type, precision if enabled else None, enabled, cache_enabled=device.type == "cpu")
-
-
-def reuse_freed_memory() -> None:
-    """Tell glibc to keep large freed blocks. Otherwise a seventh of a CPU step goes on faulting them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
 
 
 @contextmanager

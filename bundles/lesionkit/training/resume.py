@@ -1,17 +1,14 @@
 """Saving and restoring the state of an unfinished run."""
 
-import io
 import logging
-import pickle
 import time
 from pathlib import Path
-from typing import Any
 
-import torch
 from ignite.engine import Events
 
 from lesionkit.errors import UserError
 from lesionkit.files import replacing
+from lesionkit.tensor_files import load_tensors, serialized
 from lesionkit.training import distributed
 from lesionkit.training.handlers import diverged
 from lesionkit.training.trainer import FastTrainer
@@ -20,20 +17,6 @@ logger = logging.getLogger(__name__)
 
 RESUME_FILE = "resume.pt"
 RESUME_FORMAT = 1
-
-
-def save_tensors(path: Path, content: Any) -> None:
-    buffer = io.BytesIO()  # Writing straight to the file, torch would hide a full disk behind an error of its own.
-    torch.save(content, buffer)
-    with replacing(path) as stream:
-        stream.write(buffer.getbuffer())
-
-
-def load_tensors(path: Path) -> Any:
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
-        raise UserError(f"{path} is damaged, or is not a file of weights ({type(error).__name__}).") from None
 
 
 class SaveResumeState:
@@ -50,7 +33,8 @@ class SaveResumeState:
     def __call__(self, trainer: FastTrainer) -> None:
         # Folds that share a GPU all wait while one of them saves.
         if time.monotonic() - self._saved >= self.seconds * trainer.sharing and not diverged(trainer.history[-1]):
-            save_tensors(self.path, {"format_version": RESUME_FORMAT, **trainer.snapshot()})
+            with replacing(self.path) as stream:
+                stream.write(serialized({"format_version": RESUME_FORMAT, **trainer.snapshot()}))
             self._saved = time.monotonic()
 
 

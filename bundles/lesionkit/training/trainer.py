@@ -14,7 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from lesionkit.files import seed_from
 from lesionkit.training import distributed
-from lesionkit.training.devices import autocast, reuse_freed_memory, training_precision
+from lesionkit.training.devices import autocast, training_precision
 from lesionkit.training.graphs import Graphed, can_compile, compile_blocks, uncompiled
 from lesionkit.training.loader import Batch, TrainingLoader
 from lesionkit.training.objectives import Objective, match_labels
@@ -109,11 +109,7 @@ class FastTrainer(SupervisedTrainer):
         if self.compiled:
             logger.info("Compiling the network's blocks, which slows the first epoch.")
             compile_blocks(self.network)
-        stream = None
-        if self.state.device.type == "cuda":
-            stream = self._use_gpu()
-        else:
-            reuse_freed_memory()
+        stream = self._use_gpu() if self.state.device.type == "cuda" else None
         if self.sharing > 1:
             self.add_event_handler(Events.ITERATION_COMPLETED, self.interrupt)
         self._done = self.state.epoch >= self.state.max_epochs

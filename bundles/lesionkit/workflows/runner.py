@@ -12,6 +12,7 @@ from monai.bundle import ConfigParser
 from lesionkit.bundle_folders import calling_workflow, make_importable
 from lesionkit.errors import UserError, plain_exit
 from lesionkit.files import read_json
+from lesionkit.memory import freeze_imports, reuse_freed_memory
 from lesionkit.training import distributed
 from lesionkit.training.devices import device_name
 from lesionkit.workflows.config import Config
@@ -32,6 +33,7 @@ def load_config(bundle_root: Path, base: str, overlays: Sequence[Path] = (), **s
 
 
 def _checked_config(raw: Mapping[str, Any], bundle_root: Path, base: str) -> Config:
+    reuse_freed_memory()
     defaults = read_json(bundle_root / "configs" / base)
     if raw["bundle_root"] == defaults["bundle_root"]:
         raw = {**raw, "bundle_root": bundle_root}
@@ -53,6 +55,7 @@ def run_id(base: str, on_all_ranks: bool = False) -> Callable[[Callable[[Config]
             with plain_exit():
                 if not (caller := calling_workflow()):
                     raise UserError("Start a run id with monai.bundle's run, or with a ConfigWorkflow.")
+                freeze_imports()
                 config = _checked_config(caller.parser.get(), caller.config_root_path.absolute().parent, base)
                 logger.info("Device: %s", device_name(config["device"]))
                 with distributed.process_group(config["device"]) if on_all_ranks else nullcontext():
