@@ -8,6 +8,7 @@ from torch import nn
 
 from lesionkit.networks.varivit import VariViT
 from lesionkit.training.batching import pad_together, plan_epoch
+from lesionkit.networks.hybrid_blocks import Conv, fold
 from lesionkit.training.devices import autocast, training_precision
 from lesionkit.training.objectives import match_labels
 from lesionkit.training.optimization import WarmupCosine, adam
@@ -69,3 +70,14 @@ def test_the_default_precision_gives_a_thin_convolution_its_true_gradient():
         output = conv(image)
     ours, exact = (torch.autograd.grad(one.float().square().sum(), conv.weight)[0] for one in (output, conv(image)))
     assert (ours - exact).norm() < 0.02 * exact.norm()
+
+
+@pytest.mark.parametrize("slices", [1, 2, 3, 4, 5, 12])
+def test_the_default_precision_gives_our_convolution_its_true_gradient_at_any_depth(slices):
+    torch.manual_seed(0)
+    conv, cpu = Conv(32, 32, 3, slices, through_plane=True), torch.device("cpu")
+    planes, gradients = fold(torch.randn(2, 32, 4, 4, slices)), []
+    for precision in (torch.float32, training_precision("auto", cpu, conv)):
+        with autocast(cpu, precision):
+            gradients += torch.autograd.grad(conv(planes).float().square().sum(), conv.conv.weight)
+    assert (gradients[0] - gradients[1]).norm() < 0.02 * gradients[0].norm()

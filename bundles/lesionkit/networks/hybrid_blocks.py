@@ -78,6 +78,7 @@ class Conv(nn.Module):
         super().__init__()
         self.slices, self.through_plane = slices, through_plane
         self.conv = (nn.Conv3d if through_plane else nn.Conv2d)(inputs, outputs, size, padding=size // 2, bias=bias)
+        self.conv.never_thin = slices > 3  # type: ignore[assignment]  # See `training_precision`.
         nn.init.kaiming_normal_(self.conv.weight, SLOPE)
         self.conv.to(memory_format=torch.channels_last_3d if through_plane else torch.channels_last)  # type: ignore[call-overload]
 

@@ -43,8 +43,8 @@ def training_precision(name: str, device: torch.device, network: torch.nn.Module
     device = torch.device(device)
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
-    # On the CPU, torch's bf16 Conv3d gives a wrong weight gradient when an axis has shrunk to one voxel.
-    safe = not any(isinstance(layer, torch.nn.Conv3d) for layer in network.modules())
+    # On the CPU, torch's bf16 Conv3d gives a wrong weight gradient for a thin volume, and a ResNet's become thin.
+    safe = all(getattr(layer, "never_thin", False) for layer in network.modules() if isinstance(layer, torch.nn.Conv3d))
     return torch.bfloat16 if device.type == "cpu" and safe and torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
