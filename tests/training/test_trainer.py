@@ -6,9 +6,9 @@ import torch
 from monai.inferers import SimpleInferer
 from torch import nn
 
+from lesionkit.networks.hybrid_blocks import Conv, fold
 from lesionkit.networks.varivit import VariViT
 from lesionkit.training.batching import pad_together, plan_epoch
-from lesionkit.networks.hybrid_blocks import Conv, fold
 from lesionkit.training.devices import autocast, training_precision
 from lesionkit.training.objectives import match_labels
 from lesionkit.training.optimization import WarmupCosine, adam

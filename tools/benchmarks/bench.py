@@ -1,26 +1,30 @@
-"""What every benchmark needs: cohorts, timed commands, and somewhere to put its figures."""
+"""What every benchmark needs: timed commands, and somewhere to put its figures."""
 
-import json
 import re
+import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lesionkit.bundle_folders import NAMES, bundle_folder
-from lesionkit.files import write_json
-from lesionkit.phantoms.cohort import write_phantoms
-
-IDH, _, STAGE1, STAGE2 = NAMES
+from lesionkit.bundle_folders import bundle_folder
+from lesionkit.files import read_json, write_json
 
 
-def _peak_gb(pid: int) -> float:
+def peak_gb(pid: int) -> float:
     """Of the main process, from Linux. `ru_maxrss` would count this process's memory as its child's."""
     peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(peak[1]) / 2**20 if peak else 0.0
+
+
+def seconds_for(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
 class Finished(NamedTuple):
@@ -29,17 +33,39 @@ class Finished(NamedTuple):
     folder: Path
 
     def training(self, member: str = "") -> dict[str, Any]:
-        return json.loads((self.folder / "models" / member / "model.json").read_text())["training"]
+        return read_json(self.folder / "models" / member / "model.json")["training"]
 
-    def rates(self) -> dict[str, float]:
-        """Crops a second: over the whole command, and over its later epochs, validation and checkpoints included."""
-        training = self.training()
-        cases, history = training["cases"]["train"], training["history"]
-        later = history[min(2, len(history) - 1) :]
-        return {
-            "whole command": cases * len(history) / self.seconds,
-            "epochs": cases * len(later) / sum(epoch["seconds"] for epoch in later),
-        }
+    def metrics(self) -> dict[str, Any]:
+        return read_json(self.folder / "eval" / "metrics.json")
+
+    def rate(self, member: str = "") -> float:
+        """Crops a second over the later epochs, validation and checkpoints included."""
+        training = self.training(member)
+        later = training["history"][min(2, len(training["history"]) - 1) :]
+        return training["cases"]["train"] * len(later) / sum(epoch["seconds"] for epoch in later)
+
+
+class Job:
+    """A command that is running, with its log in `folder`."""
+
+    def __init__(self, folder: Path, command: Sequence[object]) -> None:
+        folder.mkdir(exist_ok=True)
+        self.folder, self._start = folder, time.perf_counter()
+        with (folder / "log.txt").open("w") as log:
+            self.process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+
+    def wait(self, until: Callable[[], object] = lambda: False) -> Finished:
+        peak = 0.0
+        while self.process.poll() is None and not until():
+            peak = max(peak, peak_gb(self.process.pid))
+            time.sleep(0.02)
+        if self.process.returncode:
+            raise SystemExit(f"{self.folder.name} failed:\n{(self.folder / 'log.txt').read_text()[-3000:]}")
+        return Finished(time.perf_counter() - self._start, peak, self.folder)
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
 
 
 @dataclass
@@ -48,7 +74,11 @@ class Bench:
     device: str
     brain: Path | None
     prostate: Path | None
+    epochs: int
+    """Of the paper-size runs on a GPU."""
     figures: dict[str, float] = field(default_factory=dict)
+    running: ExitStack = field(default_factory=ExitStack)
+    """Closing it stops every job."""
 
     @property
     def on_gpu(self) -> bool:
@@ -56,28 +86,15 @@ class Bench:
 
     def note(self, name: str, value: float) -> None:
         self.figures[name] = value
-        print(f"{value:10.2f}  {name}", flush=True)
+        print(f"{value:10.3f}  {name}", flush=True)
         write_json(self.work / "figures.json", self.figures)
 
-    def phantoms(self, bundle: str, cases: int) -> Path:
-        folder = self.work / f"phantoms_{bundle}_{cases}"
-        return folder / "manifest.csv" if folder.exists() else write_phantoms(bundle, folder, cases, seed=7)
+    def launch(self, name: str, *command: object) -> Job:
+        job = Job(self.work / name, command)
+        self.running.callback(job.stop)
+        return job
 
-    def timed(self, name: str, arguments: Sequence[str]) -> Finished:
-        folder = self.work / name
-        folder.mkdir(exist_ok=True)
-        with (folder / "log.txt").open("w") as log:
-            start = time.perf_counter()
-            process = subprocess.Popen([sys.executable, *arguments], stdout=log, stderr=log)
-            peak = 0.0
-            while process.poll() is None:
-                peak = max(peak, _peak_gb(process.pid))
-                time.sleep(0.05)
-        if process.returncode:
-            raise SystemExit(f"{name} failed:\n{(folder / 'log.txt').read_text()[-3000:]}")
-        return Finished(time.perf_counter() - start, peak, folder)
-
-    def run(self, name: str, bundle: str, run_id: str, overlays: Sequence[str] = (), **settings: Any) -> Finished:
+    def start(self, name: str, bundle: str, run_id: str, overlays: Sequence[str] = (), /, **settings: Any) -> Job:
         """Through `python -m monai.bundle run`, as a user would."""
         configs, folder = bundle_folder(bundle) / "configs", self.work / name
         trains = run_id in ("training", "check", "cross_validation")
@@ -86,8 +103,13 @@ class Bench:
             *(configs / f"variants/{o}.yaml" for o in overlays),
         ]
         places = {"model_dir": folder / "models", "output_dir": folder / "eval", "cache_dir": self.work / "cache"}
-        settings = places | {"device": self.device} | ({"overwrite": True} if trains else {}) | settings
-        options = [part for setting, value in settings.items() for part in (f"--{setting}", str(value))]
-        return self.timed(
-            name, ["-m", "monai.bundle", "run", run_id, "--config_file", str(list(map(str, files))), *options]
-        )
+        if trains:
+            shutil.rmtree(folder, ignore_errors=True)  # It would otherwise resume a run that was cut short.
+        options = [
+            part for key, value in (places | {"device": self.device} | settings).items() for part in (f"--{key}", value)
+        ]
+        runner = (sys.executable, "-m", "monai.bundle", "run", run_id)
+        return self.launch(name, *runner, "--config_file", list(map(str, files)), *options)
+
+    def run(self, name: str, bundle: str, run_id: str, overlays: Sequence[str] = (), /, **settings: Any) -> Finished:
+        return self.start(name, bundle, run_id, overlays, **settings).wait()

@@ -1,52 +1,87 @@
-"""Using a trained model: one cold prediction, many, robustness and attention maps."""
+"""Using a trained model through the runner and from Python: one cold prediction, many, robustness and attention."""
 
-import time
+import shutil
+import statistics
+import sys
+from collections import deque
+from functools import partial
+from pathlib import Path
 
-import pandas as pd
+import torch
+from monai.data import DataLoader, Dataset
 
-from lesionkit.bundle_folders import bundle_folder
 from lesionkit.cohort.manifest import read_manifest
-from lesionkit.files import write_csv
+from lesionkit.parallel import worker_count
 from lesionkit.shipping.predictor import Predictor
-from lesionkit.workflows.runner import TRAIN, load_config
-from tools.benchmarks.bench import IDH, STAGE2, Bench
+from tools.benchmarks.bench import Bench, seconds_for
+from tools.benchmarks.cohorts import BRAIN, PROSTATE, Organ, linked, model_dir, phantoms, sample
+from tools.benchmarks.preparing import PEERS
+
+
+def many(bench: Bench, organ: Organ) -> int:
+    """On a CPU, a thousand prostate lesions would take an hour."""
+    return 1000 if bench.on_gpu or organ is BRAIN else 16
+
+
+def _uncached(bench: Bench) -> Path:
+    shutil.rmtree(bench.work / "empty cache", ignore_errors=True)
+    return bench.work / "empty cache"
+
+
+def cold(bench: Bench) -> None:
+    """A new process and an empty cache. Each figure is the best of five, taken in turns."""
+    for organ in (BRAIN, PROSTATE):
+        settings: dict = {
+            "manifest": linked(bench, organ, sample(bench, organ), 1),
+            "model_dir": model_dir(bench, organ),
+        }
+        imports, predictions = [], []
+        for _ in range(5):
+            imports.append(bench.launch("import", sys.executable, "-c", "import monai").wait().seconds)
+            predictions.append(bench.run("cold", organ.bundle, "inference", cache_dir=_uncached(bench), **settings))
+        bench.note("s to import monai", min(imports))
+        bench.note(f"s beyond that for one cold {organ.name} prediction", min(predictions).seconds - min(imports))
+        bench.note(f"peak host GB, one {organ.name} prediction", min(predictions).peak_host_gb)
 
 
 def predicting(bench: Bench) -> None:
-    """Full-size networks with barely trained weights, as the weights do not change the time."""
-    for bundle, organ in ((IDH, "brain"), (STAGE2, "prostate")):
-        more: dict = {"uses_stage1": False} if bundle == STAGE2 else {}
-        phantoms = bench.phantoms(bundle, 9)
-        trained = bench.run(
-            f"{organ} model",
-            bundle,
-            "training",
-            manifest=phantoms,
-            epochs=1,
-            folds=3,
-            batch_size=2,
-            report=False,
-            **more,
+    """Many cases, from their files. The peer is stock transforms on a worker a core, and then our network."""
+    for organ in (BRAIN, PROSTATE):
+        count, model = many(bench, organ), model_dir(bench, organ)
+        manifest, what = linked(bench, organ, sample(bench, organ), count), f"{count} {organ.name} cases"
+        finished = bench.run(
+            "many", organ.bundle, "inference", manifest=manifest, model_dir=model, cache_dir=_uncached(bench)
         )
-        config = load_config(bundle_folder(bundle), TRAIN)
-        model: dict = {"model_dir": trained.folder / "models"}
-        cases = read_manifest(getattr(bench, organ) or phantoms, config["sequences"], lambda row: None)
-        one = bench.work / "one.csv"
-        write_csv(one, pd.DataFrame([{"case_id": "one", **cases[0].inputs}]))
-        cold, imports = [], []
-        for turn in range(3):
-            imports.append(bench.timed("import", ["-c", "import monai"]).seconds)
-            cache = bench.work / f"{organ} cold {turn}"
-            cold.append(bench.run("cold", bundle, "inference", manifest=one, cache_dir=cache, **model).seconds)
-        bench.note("s to import monai", min(imports))
-        bench.note(f"s beyond that for one cold {organ} prediction", min(cold) - min(imports))
-        predictor, many = Predictor(bundle, device=bench.device, **model), cases * 5 if organ == "brain" else cases[:4]
-        predictor.predict(cases[0].inputs)
-        start = time.perf_counter()
-        for _ in predictor.predict_many(case.inputs for case in many):
-            pass
-        bench.note(f"s a {organ} case, from Python", (time.perf_counter() - start) / len(many))
-        if organ == "brain":
-            for run_id in ("inference", "explain", "robustness"):
-                finished = bench.run(run_id, bundle, run_id, manifest=phantoms, **model)
-                bench.note(f"s for {run_id} of 9 cached brain phantoms", finished.seconds)
+        _uncached(bench)
+        bench.note(f"s a case, {what}: runner, whole command", finished.seconds / count)
+        bench.note(f"peak host GB, {what}: runner", finished.peak_host_gb)
+
+        cases = [case.inputs for case in read_manifest(manifest, organ.sequences, lambda row: None)]
+        predictor = Predictor(organ.bundle, model_dir=model, device=bench.device)
+        alone = [seconds_for(partial(predictor.predict, case)) for case in cases[:5]]
+        bench.note(f"s for one {organ.name} case: Python, warm", statistics.median(alone))
+        bench.note(f"s a case, {what}: Python", seconds_for(partial(deque, predictor.predict_many(cases), 0)) / count)
+        few = cases[: 48 if organ is BRAIN else 8]
+        bench.note(f"s a case, {len(few)} {organ.name} cases: stock", _stock_seconds(organ, predictor, few))
+
+
+@torch.no_grad()
+def _stock_seconds(organ: Organ, predictor: Predictor, cases: list) -> float:
+    loader = DataLoader(Dataset(cases, PEERS[organ]["stock"]), worker_count())
+    finish = predictor.preprocessing.transforms[-1].batch
+    outputs = (predictor.network(finish(image.as_tensor().to(predictor.device))).cpu() for image in loader)
+    return seconds_for(partial(deque, outputs, 0)) / len(cases)
+
+
+def judging(bench: Bench) -> None:
+    """The whole commands, on cached phantoms. Robustness predicts each case 26 times."""
+    for organ in (BRAIN, PROSTATE):
+        counts = {"evaluation": 42, "explain": 42, "robustness": 42}
+        if organ is PROSTATE and not bench.on_gpu:
+            counts = {"evaluation": 9, "explain": 9, "robustness": 2}
+        for run_id, count in counts.items():
+            manifest = phantoms(bench, organ.bundle, count)
+            bench.run("check", organ.bundle, "check", manifest=manifest, report=False)
+            finished = bench.run(run_id, organ.bundle, run_id, manifest=manifest, model_dir=model_dir(bench, organ))
+            bench.note(f"s for {run_id} of {count} {organ.name} cases", finished.seconds)
+            bench.note(f"peak host GB, {run_id} of {count} {organ.name} cases", finished.peak_host_gb)

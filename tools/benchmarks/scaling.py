@@ -1,16 +1,16 @@
-"""How time and memory grow with the cohort, on cases so small that only the bookkeeping shows."""
+"""How time and memory grow with the cohort."""
 
-import time
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 
+from lesionkit.cohort.manifest import read_manifest
 from lesionkit.files import write_csv
-from tools.benchmarks.bench import IDH, Bench
+from tools.benchmarks.bench import Bench
+from tools.benchmarks.cohorts import BRAIN, IDH, PAPER_COHORT, linked, phantoms
 
-_SEQUENCES = ("flair", "t2", "t1", "t1c")
 _SETTINGS: dict = {"crop_sizes": [32], "size_thresholds": [], "epochs": 1}
 
 
@@ -22,7 +22,7 @@ def _cohort(folder: Path, cases: int) -> Path:
     header = nib.Nifti1Image(head, affine).to_bytes()[: -head.nbytes]
     rows = []
     for number in range(cases):
-        files = {name: f"{number}_{name}.nii" for name in _SEQUENCES}
+        files = {name: f"{number}_{name}.nii" for name in BRAIN.sequences}
         for file in files.values():
             (folder / file).write_bytes(header + (head * rng.integers(1, 999, head.shape, np.int16)).tobytes())
         rows.append({"case_id": f"c{number}", **files, "mask": "mask.nii", "label": ("wildtype", "mutant")[number % 2]})
@@ -31,17 +31,13 @@ def _cohort(folder: Path, cases: int) -> Path:
 
 
 def scaling(bench: Bench) -> None:
-    """One epoch with `tiny`, from an empty cache to the report."""
+    """One epoch with `tiny`, from an empty cache to the report, on cases so small that only the bookkeeping shows."""
     for cases in (200, 2000, 20_000):
         manifest = _cohort(bench.work / f"small {cases}", cases)
         finished = bench.run(f"scaling {cases}", IDH, "training", ["tiny"], manifest=manifest, **_SETTINGS)
         bench.note(f"s for {cases} small cases", finished.seconds)
         bench.note(f"peak host GB, {cases} small cases", finished.peak_host_gb)
         if cases == 2000:
-            start = time.time()
-            again = bench.run("cached start", IDH, "training", ["tiny"], manifest=manifest, report=False, **_SETTINGS)
-            first_event = next((again.folder / "eval/tensorboard").rglob("events.*"))
-            bench.note("s until training starts, 2000 cached cases", int(first_event.name.split(".")[3]) + 0.5 - start)
             results = (
                 bench.run("report", IDH, "evaluation", manifest=manifest, model_dir=finished.folder / "models").folder
                 / "eval"
@@ -49,3 +45,17 @@ def scaling(bench: Bench) -> None:
             report, metrics = ((results / name).stat() for name in ("report.html", "metrics.json"))
             bench.note("s for the report of 2000 cases", report.st_mtime - metrics.st_mtime)
             bench.note("MB for the report of 2000 cases", report.st_size / 1e6)
+
+
+def cached_start(bench: Bench) -> None:
+    """From the command to the start of the first epoch, with the full network and crops. The best of three."""
+    cases = read_manifest(phantoms(bench, IDH, 48), BRAIN.sequences, lambda row: None)
+    for count in (48, PAPER_COHORT):
+        manifest, times = linked(bench, BRAIN, cases, count, ("wildtype", "mutant")), []
+        cold = bench.run("check", IDH, "check", manifest=manifest, report=False)
+        bench.note(f"s to prepare {count} brain phantoms", cold.seconds)
+        for _ in range(3):
+            job = bench.start("cached start", IDH, "training", manifest=manifest)
+            times.append(job.wait(until=(job.folder / "eval/tensorboard").exists).seconds)
+            job.stop()
+        bench.note(f"s until training starts, {count} cached cases", min(times))

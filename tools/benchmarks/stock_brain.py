@@ -24,8 +24,11 @@ _SCALE = mt.ScaleIntensityRangePercentiles(0.1, 99.9, 0, 1, clip=True, channel_w
 
 
 def prepare(inputs: Mapping[str, str]) -> torch.Tensor:
-    """Tuned: it labels only the mask's bounding box, crops before it scales, and does not resample 1 mm scans."""
+    """Tuned: it labels only the mask's bounding box, crops before it scales, and resamples only where it must."""
     data: Any = _READ(dict(inputs))
+    for key in _KEYS[1:]:
+        if not np.allclose(data[key].affine, data["flair"].affine, atol=1e-3):
+            data[key] = mt.ResampleToMatch(mode="nearest" if key == "mask" else "bilinear")(data[key], data["flair"])
     if not np.allclose(data["mask"].pixdim, 1):
         data = mt.Spacingd(_KEYS, (1, 1, 1), mode=["bilinear"] * 4 + ["nearest"])(data)
     start, stop = mt.generate_spatial_bounding_box(data["mask"])

@@ -1,4 +1,4 @@
-"""The prostate pipeline from stock MONAI transforms, and its networks in plain bf16 PyTorch."""
+"""The prostate pipeline from stock MONAI transforms, and its networks in plain PyTorch."""
 
 import time
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from lesionkit.bundle_folders import bundle_folder, make_importable
 from lesionkit.imaging.lesion import given_point
 from lesionkit.networks.hybrid_blocks import NormAct, fold, unfold
-from tools.benchmarks.bench import STAGE1, STAGE2
+from tools.benchmarks.cohorts import STAGE1, STAGE2
 
 _KEYS = ("t2", "adc")
 _READ = mt.Compose([mt.LoadImaged(_KEYS, ensure_channel_first=True), mt.Orientationd(_KEYS, "RAS", labels=None)])
@@ -44,7 +44,10 @@ def _stock_norm(self: NormAct, planes: Tensor) -> Tensor:
 
 
 def training_rate(bundle: str, device: str, steps: int, batch: int = 8) -> float:
-    """Lesions a second with torch's GroupNorm, eager bf16 and fused attention, on unaugmented random tensors."""
+    """Lesions a second with torch's GroupNorm and fused attention, on unaugmented random tensors.
+
+    As in MONAI's own trainer, only a GPU gets mixed precision.
+    """
     for name in (STAGE1, STAGE2):
         make_importable(bundle_folder(name))
     from scripts.code_transformer import CodeTransformer
@@ -53,10 +56,10 @@ def training_rate(bundle: str, device: str, steps: int, batch: int = 8) -> float
     network: Any = (PairedVqVae() if bundle == STAGE1 else CodeTransformer()).to(device)
     optimizer = torch.optim.AdamW([one for one in network.parameters() if one.requires_grad], 1e-4, fused=True)
     image, labels = torch.rand(batch, 2, 128, 128, 12, device=device), torch.arange(batch, device=device) % 3
-    clock = []
+    clock, warm_up = [], 2 if image.is_cuda else 1
     with mock.patch.object(NormAct, "forward", _stock_norm):
-        for _ in range(2 + steps):
-            with torch.autocast(image.device.type, torch.bfloat16):
+        for _ in range(warm_up + steps):
+            with torch.autocast(image.device.type, torch.bfloat16, enabled=image.is_cuda):
                 if bundle == STAGE1:
                     loss = VqVaeLoss()(network.with_codes(image), image)
                 else:
@@ -66,4 +69,4 @@ def training_rate(bundle: str, device: str, steps: int, batch: int = 8) -> float
             optimizer.zero_grad()
             loss.item()
             clock.append(time.perf_counter())
-    return batch * steps / (clock[-1] - clock[1])
+    return batch * steps / (clock[-1] - clock[warm_up - 1])
