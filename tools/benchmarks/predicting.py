@@ -78,7 +78,7 @@ def judging(bench: Bench) -> None:
     for organ in (BRAIN, PROSTATE):
         counts = {"evaluation": 42, "explain": 42, "robustness": 42}
         if organ is PROSTATE and not bench.on_gpu:
-            counts = {"evaluation": 9, "explain": 9, "robustness": 2}
+            counts = {"evaluation": 9, "explain": 3, "robustness": 1}
         for run_id, count in counts.items():
             manifest = phantoms(bench, organ.bundle, count)
             bench.run("check", organ.bundle, "check", manifest=manifest, report=False)

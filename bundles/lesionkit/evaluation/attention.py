@@ -11,6 +11,8 @@ from lesionkit.training.devices import exact_convolutions
 @torch.no_grad()
 def attention_maps(network: nn.Module, images: Tensor) -> Tensor:
     """(batch, maps, x, y, z) over the network's tokens. The members of an ensemble count equally. The peak is 1."""
+    if images.is_cpu and len(images) > 1:  # A batch is no faster there, and its gradients take gigabytes.
+        return torch.cat([attention_maps(network, image) for image in images.split(1)])
     maps = []
     for member in network.members if isinstance(network, Ensemble) else [network]:
         if not hasattr(member, "attention"):

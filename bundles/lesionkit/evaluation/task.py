@@ -54,6 +54,7 @@ def for_each_batch(evaluator: CropEvaluator, take: Callable[[dict[str, Any]], An
     taken = []
     with evaluator.add_event_handler(Events.ITERATION_COMPLETED, lambda: taken.append(take(evaluator.state.output))):
         evaluator.run()
+    evaluator.state.batch = evaluator.state.output = None  # An engine is full of cycles, and outlives its use.
     return taken
 
 
