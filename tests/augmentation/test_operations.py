@@ -6,7 +6,7 @@ from scipy import ndimage
 from lesionkit.augmentation import operations as ops
 
 
-@pytest.mark.parametrize("warp", [ops.warp, ops._warp_whole], ids=["the CPU's", "the GPU's"])
+@pytest.mark.parametrize("warp", [ops._warp_by_planes, ops._warp_whole])
 @pytest.mark.parametrize("shape", [(96, 96, 96), (7, 20, 11), (1, 5, 1)])
 def test_a_warp_equals_scipy_even_on_white_noise_and_beyond_the_edges(warp, shape):
     torch.manual_seed(0)

@@ -45,7 +45,7 @@ def _offsets(side: int, like: Tensor) -> Tensor:
 
 def warp(images: Tensor, matrices: Tensor) -> Tensor:
     """Give the voxel at offset p from the centre the value found at `matrix @ p`, linearly interpolated."""
-    if images.device.type == "cpu":
+    if images.device.type == "cpu" and min(images.shape[2:]) >= 32:  # Under that, a loop over crops costs more.
         return _warp_by_planes(images, matrices)
     return _warp_whole(images, matrices)
 
