@@ -1,6 +1,7 @@
 """The command line. It imports lesionkit late, because the copy to use is the bundle's own."""
 
 import argparse
+import gc
 import sys
 from pathlib import Path
 
@@ -59,6 +60,7 @@ def main() -> None:
     from lesionkit.errors import plain_exit
     from tools.monai_deploy.app import classify
 
+    gc.freeze()  # The collector would spend seconds on what was just imported.
     with plain_exit():
         print(classify(request))
 

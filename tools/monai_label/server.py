@@ -1,5 +1,6 @@
 """Running Label's own web app, with safe defaults and plain errors."""
 
+import gc
 import json
 import os
 import signal
@@ -33,6 +34,7 @@ def serve(studies: Path, bundles: Sequence[str], work_dir: Path, host: str, port
 
     app.add_exception_handler(UserError, _bad_request)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that no training outlives the server.
+    gc.freeze()  # Otherwise a request now and then waits while the collector walks torch and MONAI.
     try:
         uvicorn.run(app, host=host, port=port, log_config=init_log_config(None, str(work_dir), "app.log"))
     finally:
