@@ -8,6 +8,7 @@ from typing import Any
 from lesionkit.errors import UserError, choice
 
 NAMES = ("varivit_glioma_idh", "varivit_tumor_type", "vqvit_prostate_stage1", "vqvit_prostate_stage2")
+IDH, TUMOR_TYPE, STAGE1, STAGE2 = NAMES
 
 
 def bundle_folder(bundle: str | Path) -> Path:

@@ -3,7 +3,7 @@
 from itertools import count
 from pathlib import Path
 
-from lesionkit.bundle_folders import NAMES, bundle_folder
+from lesionkit.bundle_folders import NAMES, STAGE1, STAGE2, bundle_folder
 from lesionkit.errors import UserError
 from lesionkit.files import read_json
 from lesionkit.phantoms.cohort import write_phantoms
@@ -29,7 +29,7 @@ def run_demo(folder: Path | None = None) -> None:
             write_phantoms(name, cohorts / "training", _TRAINING_CASES, seed=0)
             write_phantoms(name, cohorts / "new", _NEW_CASES, seed=1)
         places: dict = {"model_dir": own / "models", "cache_dir": folder / "cache"}
-        more = {"stage1_dir": folder / NAMES[2] / "models"} if name == NAMES[3] else {}
+        more = {"stage1_dir": folder / STAGE1 / "models"} if name == STAGE2 else {}
         tiny = [bundle / "configs/variants/tiny.yaml"]
         training(
             load_config(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from lesionkit.bundle_folders import NAMES
+from lesionkit.bundle_folders import IDH, STAGE2
 from lesionkit.cohort.case import Case
 from lesionkit.cohort.manifest import read_manifest
 from lesionkit.files import write_csv
@@ -16,7 +16,6 @@ from lesionkit.models import holds_model
 from lesionkit.phantoms.cohort import write_phantoms
 from tools.benchmarks.bench import Bench
 
-IDH, TUMOR_TYPE, STAGE1, STAGE2 = NAMES
 PAPER_COHORT = 1856
 
 

@@ -6,10 +6,11 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
+from lesionkit.bundle_folders import IDH
 from lesionkit.cohort.manifest import read_manifest
 from lesionkit.files import write_csv
 from tools.benchmarks.bench import Bench
-from tools.benchmarks.cohorts import BRAIN, IDH, PAPER_COHORT, linked, phantoms
+from tools.benchmarks.cohorts import BRAIN, PAPER_COHORT, linked, phantoms
 
 _SETTINGS: dict = {"crop_sizes": [32], "size_thresholds": [], "epochs": 1}
 

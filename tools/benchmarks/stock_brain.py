@@ -16,9 +16,9 @@ from scipy import ndimage
 from lesionkit.networks.varivit import VariViT
 from lesionkit.parallel import worker_count
 from lesionkit.training.batching import plan_epoch
+from tools.benchmarks.cohorts import BRAIN
 
-SEQUENCES = ("flair", "t2", "t1", "t1c")
-_KEYS = (*SEQUENCES, "mask")
+_KEYS = (*BRAIN.sequences, "mask")
 _READ = mt.Compose([mt.LoadImaged(_KEYS, ensure_channel_first=True), mt.Orientationd(_KEYS, "RAS", labels=None)])
 _SCALE = mt.ScaleIntensityRangePercentiles(0.1, 99.9, 0, 1, clip=True, channel_wise=True)
 
@@ -37,7 +37,7 @@ def prepare(inputs: Mapping[str, str]) -> torch.Tensor:
     extent = np.ptp(voxels, axis=0).max() + 1
     size = [64 if extent < 67 else 80 if extent <= 87 else 96] * 3
     crop = mt.SpatialCrop(voxels.mean(axis=0).round().astype(int), size)
-    return mt.SpatialPad(size)(_SCALE(torch.cat([crop(data[key]) for key in SEQUENCES])))  # type: ignore[arg-type]
+    return mt.SpatialPad(size)(_SCALE(torch.cat([crop(data[key]) for key in BRAIN.sequences])))  # type: ignore[arg-type]
 
 
 def training_rate(crops: Sequence[torch.Tensor], device: str, epochs: int) -> float:

@@ -4,12 +4,12 @@ from typing import Any
 
 import torch
 
-from lesionkit.bundle_folders import bundle_folder
+from lesionkit.bundle_folders import IDH, STAGE1, STAGE2, TUMOR_TYPE, bundle_folder
 from lesionkit.workflows.cohort import training_cohort
 from lesionkit.workflows.runner import TRAIN, load_config
 from tools.benchmarks import stock_brain, stock_prostate
 from tools.benchmarks.bench import Bench, Finished
-from tools.benchmarks.cohorts import IDH, PAPER_COHORT, STAGE1, STAGE2, TUMOR_TYPE, phantoms
+from tools.benchmarks.cohorts import PAPER_COHORT, phantoms
 
 _SHORT: dict = {"report": False, "compile_from_updates": 0}  # Compiled, as a run of full length would be.
 _BRAIN_COMPARISONS = ("pix2struct", "pos_independent", "pos_interpolated", "pos_learned", "pos_relative", "resnet18")

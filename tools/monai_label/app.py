@@ -9,11 +9,12 @@ from monailabel.tasks.activelearning.first import First
 from monailabel.tasks.activelearning.random import Random
 
 import lesionkit
+from lesionkit.bundle_folders import STAGE1
 from lesionkit.errors import UserError, choice, plain_exit
 from tools.monai_label.datastore import CaseDatastore
 from tools.monai_label.inference import Classify, MapCodes
 from tools.monai_label.served_bundle import ServedBundle
-from tools.monai_label.training import STAGE1, Train
+from tools.monai_label.training import Train
 
 
 class LesionApp(MONAILabelApp):

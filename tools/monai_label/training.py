@@ -10,6 +10,7 @@ from typing import Any
 
 from monailabel.interfaces.tasks.train import TrainTask
 
+from lesionkit.bundle_folders import STAGE1
 from lesionkit.errors import UserError, choice
 from lesionkit.files import read_json, write_json
 from lesionkit.workflows.results import METRICS
@@ -19,7 +20,6 @@ from tools.monai_label.datastore import CaseDatastore
 from tools.monai_label.manifest import write_manifest
 from tools.monai_label.served_bundle import OWN_MODEL, ServedBundle
 
-STAGE1 = "vqvit_prostate_stage1"
 SCRATCH = "scratch"
 
 _ADDED_BY_LABEL = ("model", "gpus", "local_rank")

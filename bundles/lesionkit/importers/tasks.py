@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from lesionkit.bundle_folders import bundle_folder, make_importable
+from lesionkit.bundle_folders import IDH, STAGE2, TUMOR_TYPE, bundle_folder, make_importable
 from lesionkit.cohort.labels import Labels, tidy
 from lesionkit.importers.records import first_given
 
@@ -67,15 +67,15 @@ def _significance(cells: Cells) -> Cells:
     return {**cells, "label": first_given([cells], "significance", "label")}
 
 
-_GLIOMA, _STAGE2 = ("varivit_glioma_idh", "idh_bundle"), ("vqvit_prostate_stage2", "stage2_bundle")
+_GLIOMA, _LESION = (IDH, "idh_bundle"), (STAGE2, "stage2_bundle")
 TASKS: dict[str, Task] = {
     task.name: task
     for task in (
         Task("idh", BRAIN, *_GLIOMA, _idh),
         Task("subtypes", BRAIN, *_GLIOMA, _subtype, ("glioblastoma", "astrocytoma", "oligodendroglioma")),
-        Task("tumor_type", BRAIN, "varivit_tumor_type", "tumor_type_bundle", _tumor_type),
-        Task("risk", PROSTATE, *_STAGE2, _risk),
-        Task("significance", PROSTATE, *_STAGE2, _significance, ("insignificant", "significant")),
+        Task("tumor_type", BRAIN, TUMOR_TYPE, "tumor_type_bundle", _tumor_type),
+        Task("risk", PROSTATE, *_LESION, _risk),
+        Task("significance", PROSTATE, *_LESION, _significance, ("insignificant", "significant")),
     )
 }
 BRAIN_TASKS = [name for name, task in TASKS.items() if task.sequences == BRAIN]

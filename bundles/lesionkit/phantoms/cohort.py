@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from lesionkit.bundle_folders import IDH, STAGE1, STAGE2, TUMOR_TYPE
 from lesionkit.errors import UserError, choice
 from lesionkit.files import write_csv
 from lesionkit.parallel import on_all_cores
 from lesionkit.phantoms import brain, prostate
 
 CLASSES = {
-    "varivit_glioma_idh": ("wildtype", "mutant"),
-    "varivit_tumor_type": ("glioma", "metastasis"),
-    "vqvit_prostate_stage1": ("low", "medium", "high"),
-    "vqvit_prostate_stage2": ("low", "medium", "high"),
+    IDH: ("wildtype", "mutant"),
+    TUMOR_TYPE: ("glioma", "metastasis"),
+    STAGE1: ("low", "medium", "high"),
+    STAGE2: ("low", "medium", "high"),
 }
 
 

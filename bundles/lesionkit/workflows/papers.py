@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from lesionkit.bundle_folders import NAMES, bundle_folder
+from lesionkit.bundle_folders import IDH, STAGE1, STAGE2, TUMOR_TYPE, bundle_folder
 from lesionkit.errors import UserError, choice
 from lesionkit.files import read_json, write_text
 from lesionkit.report.comparison import compare
@@ -18,7 +18,6 @@ from lesionkit.workflows.studies import cross_validation, domain_shift
 
 logger = logging.getLogger(__name__)
 
-STAGE1, STAGE2 = NAMES[2:]
 OURS = "ours"
 _NETWORKS = ("resnet50", "vit3d", "hybrid_vit")
 _WITH_METHODS = tuple("+".join(pair) for pair in product(_NETWORKS, ("bigaug", "prostadv", "jigen")))
@@ -39,7 +38,7 @@ def run_paper(
     bundle: str, folder: Path, overlays: Sequence[str], only: Sequence[str], settings: Mapping[str, Any]
 ) -> str:
     """Returns the tables as text. Finished models are skipped, so the same call resumes."""
-    prostate = choice("The bundle", bundle, (*NAMES[:2], STAGE2)) == STAGE2
+    prostate = choice("The bundle", bundle, (IDH, TUMOR_TYPE, STAGE2)) == STAGE2
     tables = _PROSTATE_TABLES if prostate else _BRAIN_TABLES
     for name in only:
         choice("A comparison", name, sorted({row for _, rows in tables.values() for row in rows} - {OURS}))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torch import nn
 
+from lesionkit.bundle_folders import STAGE1
 from lesionkit.errors import UserError
 from lesionkit.models import TrainedModel
 from lesionkit.networks.code_encoder import COLLAPSED_BELOW, CodeEncoder
@@ -13,8 +14,6 @@ from lesionkit.workflows.config import Config
 from lesionkit.workflows.sources import Source
 
 logger = logging.getLogger(__name__)
-
-STAGE1 = "vqvit_prostate_stage1"
 
 
 class Stage1(Source):
