@@ -96,18 +96,19 @@ class ShowProgress:
         now = time.perf_counter()
         record["seconds"], self._clock = now - self._clock, now
         usual = sorted(past["seconds"] for past in trainer.history[-5:])[(len(trainer.history[-5:]) - 1) // 2]
+        rate = len(trainer.data_loader.dataset) / record["seconds"]
         figures = "  ".join(
             f"{name} {value:.4g}" for name, value in record.items() if name.startswith(("train", "val"))
         )
         if _speaks(trainer):
             with tqdm.external_write_mode():
                 logger.info(
-                    "%sEpoch %d/%d  %s  %.0f crops/s  %s left",
+                    "%sEpoch %d/%d  %s  %s crops/s  %s left",
                     f"{self.name}  " if self.name else "",
                     state.epoch,
                     state.max_epochs,
                     figures,
-                    len(trainer.data_loader.dataset) / record["seconds"],
+                    format(rate, ".0f" if rate >= 10 else ".2g"),
                     tqdm.format_interval(usual * (state.max_epochs - state.epoch)),
                 )
 
