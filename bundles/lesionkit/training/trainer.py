@@ -102,8 +102,6 @@ class FastTrainer(SupervisedTrainer):
 
     def run_in_turns(self) -> Iterator[None]:
         """Train. While `sharing` a GPU with other trainers, yield after launching each update."""
-        loader = self.data_loader
-        loader.store.fill(loader.dataset)
         if self.data_parallel:
             self._spread_over_ranks()
         if self.compiled:
@@ -131,6 +129,7 @@ class FastTrainer(SupervisedTrainer):
     def _use_gpu(self) -> torch.cuda.Stream | None:
         """Returns the stream to train on, if not the default one."""
         loader = self.data_loader
+        loader.store.fill(loader.dataset)
         torch.backends.cudnn.benchmark = True
         # On the CPU, padding costs more than a pass for each size. On a GPU, launches cost more than padding.
         if loader.mixed and getattr(self.network, "takes_padded_batches", False):
