@@ -53,8 +53,7 @@ def cached_start(bench: Bench) -> None:
     cases = read_manifest(phantoms(bench, IDH, 48), BRAIN.sequences, lambda row: None)
     for count in (48, PAPER_COHORT):
         manifest, times = linked(bench, BRAIN, cases, count, ("wildtype", "mutant")), []
-        cold = bench.run("check", IDH, "check", manifest=manifest, report=False)
-        bench.note(f"s to prepare {count} brain phantoms", cold.seconds)
+        bench.run("check", IDH, "check", manifest=manifest, report=False)
         for _ in range(3):
             job = bench.start("cached start", IDH, "training", manifest=manifest)
             times.append(job.wait(until=(job.folder / "eval/tensorboard").exists).seconds)

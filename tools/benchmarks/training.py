@@ -1,10 +1,11 @@
 """Training through the runner, with the full networks, batch 8 and the full augmentation, beside their peers."""
 
+from itertools import product
 from typing import Any
 
 import torch
 
-from lesionkit.bundle_folders import IDH, STAGE1, STAGE2, TUMOR_TYPE, bundle_folder
+from lesionkit.bundle_folders import IDH, STAGE1, STAGE2, bundle_folder
 from lesionkit.workflows.cohort import training_cohort
 from lesionkit.workflows.runner import TRAIN, load_config
 from tools.benchmarks import stock_brain, stock_prostate
@@ -25,6 +26,11 @@ def _prostate_settings(bench: Bench) -> dict[str, Any]:
     """On the CPU, a batch is two lesions."""
     sizes = {"epochs": 5} if bench.on_gpu else {"epochs": 2, "batch_size": 2, "val_batch_size": 2}
     return {"manifest": phantoms(bench, STAGE2, 330 if bench.on_gpu else 18), **sizes, **_SHORT}
+
+
+def _turns(bench: Bench) -> range:
+    """A CPU's speed wanders, so there each side has its best of three, taken in turns."""
+    return range(1 if bench.on_gpu else 3)
 
 
 def _note(bench: Bench, name: str, finished: Finished) -> None:
@@ -52,13 +58,12 @@ def warm_up(bench: Bench) -> None:
 
 
 def _beside_stock(bench: Bench, name: str, **crop_settings: Any) -> None:
-    """A CPU's speed wanders, so there each side has its best of three, taken in turns."""
     settings = _brain_settings(bench) | ({"epochs": bench.epochs} if bench.on_gpu else {}) | crop_settings
     places: dict = {"manifest": settings["manifest"], "cache_dir": bench.work / "cache"}
     cohort = training_cohort(load_config(bundle_folder(IDH), TRAIN, **places, **crop_settings))
     crops = [cohort.dataset.stored(case) for case in cohort.cases[: 264 if bench.on_gpu else 24]]
     ours, stock = [], []
-    for turn in range(1 if bench.on_gpu else 3):
+    for turn in _turns(bench):
         ours.append(bench.run(f"ga {turn}", IDH, "training", **settings))
         stock.append(stock_brain.training_rate(crops, bench.device, epochs=3))
     _note(bench, f"VariViT, GA, {name}", max(ours, key=Finished.rate))
@@ -77,20 +82,18 @@ def mixes(bench: Bench) -> None:
 
 def brain_variants(bench: Bench) -> None:
     """On the CPU, GA runs again, so that the others have it beside them."""
-    variants: dict[str, tuple[str, list[str], dict]] = {
-        "CBS": (IDH, ["cbs"], {}),
-        "fixed 96": (IDH, ["vanilla_vit"], {}),
-        "streamed": (IDH, [], {"resident_gb": 0}),
+    variants: dict[str, tuple[list[str], dict]] = {
+        "CBS": (["cbs"], {}),
+        "fixed 96": (["vanilla_vit"], {}),
+        "streamed": ([], {"resident_gb": 0}),
     }
     if not bench.on_gpu:
-        variants |= {"GA": (IDH, [], {}), "fp32": (IDH, [], {"precision": "fp32"})}
-        variants["tumour type"] = (TUMOR_TYPE, [], {"manifest": phantoms(bench, TUMOR_TYPE, 48)})
-    for name, (bundle, overlays, settings) in variants.items():
-        _note(
-            bench,
-            f"VariViT, {name}",
-            bench.run(name, bundle, "training", overlays, **_brain_settings(bench) | settings),
-        )
+        variants |= {"GA": ([], {}), "fp32": ([], {"precision": "fp32"})}
+    runs: dict[str, list[Finished]] = {name: [] for name in variants}
+    for turn, (name, (overlays, settings)) in product(_turns(bench), variants.items()):
+        runs[name].append(bench.run(f"{name} {turn}", IDH, "training", overlays, **_brain_settings(bench) | settings))
+    for name, finished in runs.items():
+        _note(bench, f"VariViT, {name}", max(finished, key=Finished.rate))
 
 
 def study(bench: Bench) -> None:
