@@ -16,5 +16,5 @@ def reuse_freed_memory() -> None:
 
 def freeze_imports() -> None:
     """The garbage collector spends seconds on what torch and MONAI import. A caller's own program is left alone."""
-    if getattr(sys.modules["__main__"].__spec__, "name", "") == "monai.bundle.__main__":
+    if getattr(sys.modules["__main__"], "__package__", "") == "monai.bundle":
         gc.freeze()
