@@ -26,6 +26,16 @@ def plain_name(header: str) -> str:
     return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
 
 
+def table_file(path: Path) -> Path:
+    """The file behind a table's path, which may name a sheet: `cases.xlsx#Site A`."""
+    return _file_and_sheet(path)[0]
+
+
+def _file_and_sheet(path: Path) -> tuple[Path, str | None]:
+    parts = re.fullmatch(r"(.*\.xls[xm])#([^/\\]+)", str(path), re.IGNORECASE)
+    return (Path(parts[1]), parts[2]) if parts and not path.is_file() else (path, None)
+
+
 def read_bytes(path: Path) -> bytes:
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
