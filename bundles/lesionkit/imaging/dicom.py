@@ -1,94 +1,116 @@
-"""Reading a DICOM series. Slices are stacked here, by position, because itk silently stretches over a missing one."""
+"""Reading one DICOM series, from a folder, a multi-frame file or a list of files."""
 
-import re
+import threading
+import warnings
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lesionkit.errors import UserError
-from lesionkit.imaging.itk_formats import ITK_LOCK, new_io, read_with_itk
-from lesionkit.imaging.volume import Volume, require_readable_size
+from lesionkit.imaging.dicom_frames import Frame, frames_of, stacked
+from lesionkit.imaging.dicom_pixels import stored_values
+from lesionkit.imaging.volume import EXPORT_AS_LABEL_MAP, Volume, require_readable_size
 
-_SERIES_UID, _DESCRIPTION = "0020|000e", "0008|103e"
-_NOT_IMAGES = {".txt", ".xml", ".json", ".csv", ".pdf", ".jpg", ".png", ".gz", ".nii", ".zip", ".db", ".ini"}
-# The storage classes that scanners and viewers leave beside a series: presentation states, raw data and segmentations,
-# reports, PDFs, radiotherapy objects, and Philips's and Siemens's private ones.
-_NOT_A_SLICE = re.compile(
-    rb"\x02\0\x02\0UI..(1\.2\.840\.10008\.5\.1\.4\.1\.1\.(11|66|88|104|481)\b"
-    rb"|1\.3\.46\.670589\.|1\.3\.12\.2\.1107\.)",
-    re.S,
+_NOT_IMAGES = {".txt", ".xml", ".json", ".csv", ".pdf", ".jpg", ".png", ".gz", ".nii", ".raw", ".zip", ".db", ".ini"}
+_STORAGE = "1.2.840.10008.5.1.4.1.1."
+# What scanners and viewers leave beside a series: presentation states, raw data and segmentations, reports, PDFs,
+# radiotherapy objects, directories, and Philips's and Siemens's private classes.
+_NOT_SLICES = (
+    *(f"{_STORAGE}{family}." for family in (11, 66, 88, 104, 481)),
+    "1.2.840.10008.1.3.10.",
+    "1.3.46.670589.",
+    "1.3.12.2.1107.",
 )
+_OUTLINES = {f"{_STORAGE}66.4": "SEG", f"{_STORAGE}66.7": "SEG", f"{_STORAGE}481.3": "RTSTRUCT"}
+_WARNINGS_LOCK = threading.Lock()
 
 
-def read_dicom(path: Path) -> Volume:
-    """Read a folder of slices, or a multi-frame file."""
-    series: dict[tuple[str, str], list[Volume]] = defaultdict(list)
-    with ITK_LOCK:
-        for file in sorted(path.iterdir()) if path.is_dir() else [path]:
-            io = new_io("GDCMImageIO")
-            if not _is_image(file, io):
+def read_dicom_files(files: Sequence[Path], name: str) -> Volume:
+    """The one series in `files`, called `name` in messages. Files that are no slices are passed over."""
+    series: dict[tuple[str, str], list[tuple[Path, Any]]] = defaultdict(list)
+    others = set()
+    for file in files:
+        with _reading(file):
+            if (header := _header(file)) is None:
                 continue
-            part = read_with_itk(file, io)
-            tags = io.GetMetaDataDictionary()
-            uid, description = (_text(tags[tag]) if tags.HasKey(tag) else "" for tag in (_SERIES_UID, _DESCRIPTION))
-            series[uid, description].append(part)
-            require_readable_size(path, (*part.data.shape, len(series[uid, description])))
+            if f"{_storage_class(header)}.".startswith(_NOT_SLICES):
+                others.add(_storage_class(header))
+            elif "PixelData" in header or "FloatPixelData" in header or "DoubleFloatPixelData" in header:
+                key = str(header.get("SeriesInstanceUID") or ""), str(header.get("SeriesDescription") or "")
+                series[key].append((file, header))
+            else:
+                raise EOFError("it has no pixels")
     if not series:
-        raise UserError(f"{path} is not NIfTI, MHA, NRRD, a DICOM file, or a folder with DICOM slices directly in it")
+        raise UserError(f"{name} {_why_no_series(others)}")
     if len(series) > 1:
         found = "; ".join(
-            f"{name or 'unnamed'} ({len(parts)} files, UID {uid})" for (uid, name), parts in series.items()
+            f"{description or 'unnamed'} ({len(members)} files, UID {uid})"
+            for (uid, description), members in series.items()
         )
-        raise UserError(f"{path} holds {len(series)} series: {found}. Put the one to use in a folder of its own")
-    (parts,) = series.values()
-    return replace(parts[0], name=str(path)) if len(parts) == 1 else _stacked(path, parts)
+        raise UserError(f"{name} holds {len(series)} series: {found}. Put the one to use in a folder of its own")
+    return _volume(*series.values(), name=name)
 
 
-def _text(value: str) -> str:
-    return value.encode(errors="replace").decode().strip(" \0")
+def _volume(members: list[tuple[Path, Any]], *, name: str) -> Volume:
+    frames: list[list[Frame]] = []
+    for file, header in members:
+        with _reading(file):
+            require_readable_size(file, (header.Columns, header.Rows, int(header.get("NumberOfFrames") or 1)))
+            frames.append(frames_of(file, header))
+    grid, places = stacked([frame for in_file in frames for frame in in_file], name)
+    require_readable_size(name, grid.shape)
+    data = np.empty(grid.shape, np.float32, order="F")
+    for (file, header), in_file in zip(members, frames, strict=True):
+        with _reading(file):
+            for frame, values in zip(in_file, stored_values(file, header), strict=True):
+                data[:, :, places[frame]] = values.T * frame.slope + frame.intercept
+        header.clear()  # It holds a second copy of the pixels.
+    return Volume(data, grid.affine, name)
 
 
-def _is_image(file: Path, io: Any) -> bool:
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    """pydicom parses on demand, warns of every slip in a header, and on damaged bytes raises errors of every kind."""
+    with _WARNINGS_LOCK, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            yield
+        except (UserError, MemoryError, PermissionError, ImportError):
+            raise
+        except Exception as error:
+            raise UserError(f"{file} is truncated, damaged or not DICOM ({error})") from None
+
+
+def _header(file: Path) -> Any:
+    """None for a stray file. One marked or named as DICOM never is: it may be a damaged slice at the stack's end."""
+    from pydicom import dcmread
+    from pydicom.misc import is_dicom
+
     if not file.is_file() or file.name.startswith(".") or file.name.upper() == "DICOMDIR":
-        return False
-    with file.open("rb") as stream:
-        head = stream.read(512)
-    marked = head[128:132] == b"DICM"
-    if marked and _NOT_A_SLICE.search(head):
-        return False
-    # Any other marked file is never passed over as stray: it may be a damaged slice at the end of the stack.
-    if marked or file.suffix.lower() == ".dcm":
-        return True
-    return file.suffix.lower() not in _NOT_IMAGES and io.CanReadFile(str(file))
+        return None
+    certain = is_dicom(file) or file.suffix.lower() in (".dcm", ".ima")
+    if not certain and file.suffix.lower() in _NOT_IMAGES:
+        return None
+    try:
+        header = dcmread(str(file), defer_size="16 KB", force=True)  # Older files have no preamble.
+        return header if certain or _storage_class(header) or "Rows" in header else None
+    except Exception:
+        if certain:
+            raise
+        return None
 
 
-def _stacked(path: Path, slices: list[Volume]) -> Volume:
-    first = slices[0]
-    for other in slices:
-        same_plane = np.allclose(other.affine[:3, :2], first.affine[:3, :2], atol=1e-3)
-        if other.data.shape != (*first.data.shape[:2], 1) or not same_plane:
-            raise UserError(f"{path}: {Path(other.name).name} differs from the other slices in size or orientation")
-    normal = np.cross(first.affine[:3, 0], first.affine[:3, 1])
-    normal /= np.linalg.norm(normal)
-    slices = sorted(slices, key=lambda part: part.affine[:3, 3] @ normal)
-    origins = np.array([part.affine[:3, 3] for part in slices])
-    heights = origins @ normal
-    steps = np.diff(heights)
-    if steps.min() < 1e-2:
-        positions = 1 + int((steps >= 1e-2).sum())
-        raise UserError(
-            f"{path} has {len(slices)} slices at {positions} positions: it is a 4D series of the shape "
-            f"{(*first.data.shape[:2], positions, -(-len(slices) // positions))}, or has slices twice"
-        )
-    if steps.max() > 1.1 * steps.min():
-        gap = int(steps.argmax())
-        raise UserError(
-            f"{path} has a slice missing: there is a gap of {steps[gap]:.1f} mm between the slices at "
-            f"{heights[gap]:.1f} and {heights[gap + 1]:.1f} mm, while others are {steps.min():.1f} mm apart"
-        )
-    affine = slices[0].affine.copy()
-    affine[:3, 2] = (origins[-1] - origins[0]) / (len(slices) - 1)
-    return Volume(np.concatenate([part.data.T for part in slices]).T, affine, str(path))
+def _storage_class(header: Any) -> Any:
+    return header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID") or ""
+
+
+def _why_no_series(classes: set[Any]) -> str:
+    if outlines := sorted({_OUTLINES[uid] for uid in classes if uid in _OUTLINES}):
+        return f"is a DICOM {' and '.join(outlines)}, which is not read. {EXPORT_AS_LABEL_MAP}"
+    if classes:
+        return f"is DICOM, but no scan: it holds {', '.join(sorted(uid.name for uid in classes))}"
+    return "is not NIfTI, Analyze, MHA, NRRD, a DICOM file, or a folder with DICOM slices directly in it"

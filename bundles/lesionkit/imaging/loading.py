@@ -11,24 +11,51 @@ from monai.data import MetaTensor
 from monai.transforms import Transform
 
 from lesionkit.errors import UserError
-from lesionkit.imaging.dicom import read_dicom
+from lesionkit.imaging.dicom import read_dicom_files
 from lesionkit.imaging.itk_formats import IO_BY_SUFFIX, new_io, read_with_itk
-from lesionkit.imaging.nifti import read_nifti
+from lesionkit.imaging.nifti import pair_files, read_nifti
+from lesionkit.imaging.text_headers import data_files, require_usable_header
 from lesionkit.imaging.volume import Volume
+
+VOLUME_SUFFIXES = (".nii", ".nii.gz", ".hdr", ".hdr.gz", *IO_BY_SUFFIX)
+"""How the name of a volume that is not DICOM ends. A header stands for its data file, so that each counts once."""
+
+
+def files_of(path: Path) -> list[Path]:
+    """All the files that reading this scan or mask depends on, whether or not it can be read."""
+    try:
+        if path.is_dir():
+            return sorted(file for file in path.iterdir() if file.is_file())
+        beside = data_files(path) if path.suffix.lower() in IO_BY_SUFFIX else pair_files(path).values()
+        return list(dict.fromkeys([path, *beside]))
+    except (OSError, ValueError):
+        return [path]
+
+
+def _read(path: Path) -> Volume:
+    if path.is_dir():
+        return read_dicom_files(sorted(path.iterdir()), str(path))
+    if path.suffix.lower() in IO_BY_SUFFIX:
+        require_usable_header(path)
+        return read_with_itk(path, new_io(IO_BY_SUFFIX[path.suffix.lower()]))
+    pair = pair_files(path)
+    if pair and "header" not in pair:
+        from pydicom.misc import is_dicom
+
+        if not is_dicom(path):
+            raise UserError(f"{path} is only voxels, and the .hdr file that describes them is not beside it")
+    elif pair or path.name.lower().endswith((".nii", ".gz")):
+        return read_nifti(path)
+    return read_dicom_files([path], str(path))
 
 
 def read_volume(source: str | Path, channels: int = 1) -> Volume:
-    """Read NIfTI, MHA, NRRD or DICOM. Several `channels` are the last axis."""
+    """Read NIfTI, Analyze, MHA, NRRD or DICOM. Several `channels` are the last axis."""
     path = Path(source)
-    if not path.exists():
-        raise UserError(f"{path} does not exist")
     try:
-        if path.is_file() and path.name.lower().endswith((".nii", ".gz")):
-            volume = read_nifti(path)
-        elif path.is_file() and path.suffix.lower() in IO_BY_SUFFIX:
-            volume = read_with_itk(path, new_io(IO_BY_SUFFIX[path.suffix.lower()]))
-        else:
-            volume = read_dicom(path)
+        if not path.exists():
+            raise UserError(f"{path} does not exist")
+        volume = _read(path)
     except MemoryError:
         raise UserError(f"{path} is too large for the memory that is free") from None
     except PermissionError:
@@ -42,7 +69,7 @@ def read_volume(source: str | Path, channels: int = 1) -> Volume:
 
 def as_tensor(volume: Volume) -> MetaTensor:
     """A channel-first view, as MONAI's transforms expect."""
-    meta = {"filename_or_obj": volume.name, "notes": volume.notes}
+    meta = {"filename_or_obj": volume.name, "notes": volume.notes, "oriented": volume.oriented}
     return MetaTensor(torch.from_numpy(volume.data)[None], affine=torch.from_numpy(volume.affine), meta=meta)
 
 
@@ -55,8 +82,8 @@ def as_volume(image: Any, key: str) -> Volume:
         data = data[0]
     if data.ndim != 3:
         raise UserError(f"{key} has the shape {data.shape}, but one 3D volume is needed")
-    name = str(image.meta.get("filename_or_obj", key))
-    return Volume(data, image.affine.cpu().double().numpy(), name, tuple(image.meta.get("notes", ())))
+    name, notes = str(image.meta.get("filename_or_obj", key)), tuple(image.meta.get("notes", ()))
+    return Volume(data, image.affine.cpu().double().numpy(), name, notes, image.meta.get("oriented", True))
 
 
 class LoadImagesd(Transform):

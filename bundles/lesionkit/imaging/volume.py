@@ -13,6 +13,7 @@ from lesionkit.errors import UserError
 
 MAX_VOXELS = 2**30
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+EXPORT_AS_LABEL_MAP = "Export the lesion as a label map in NIfTI or NRRD, for example from 3D Slicer"
 
 
 def position_text(point: np.ndarray) -> str:
@@ -72,6 +73,8 @@ class Volume:
     affine: np.ndarray
     name: str = ""
     notes: tuple[str, ...] = ()
+    oriented: bool = True
+    """False if the file gives only the size of its voxels, so that the rest of `affine` is a convention."""
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.affine).all() or abs(np.linalg.det(self.affine)) < 1e-7:
