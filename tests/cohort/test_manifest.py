@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 from scripts import idh_bundle
 
-from lesionkit.cohort import tables
+from lesionkit.cohort import cells
 from lesionkit.cohort.manifest import read_manifest
 from lesionkit.errors import UserError
 from tests.helpers import BRAIN
@@ -107,4 +107,4 @@ def test_mistakes_are_named(tmp_path, rows, message):
 
 def test_over_a_million_rows_are_refused(tmp_path):
     with pytest.raises(UserError, match="over 1,000,000 rows"):
-        read(tmp_path, text([HEADER]) + "a,b\n" * (tables.MAX_ROWS + 1))
+        read(tmp_path, text([HEADER]) + "a,b\n" * (cells.MAX_ROWS + 1))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from lesionkit.cohort.cells import whole_number
 from lesionkit.cohort.labels import Labels, is_blank
 from lesionkit.errors import UserError
 
@@ -25,9 +26,10 @@ def gleason_group(typed: str) -> int:
 
 
 def grade_group(typed: str) -> int:
-    if not (number := re.fullmatch(r"(?:ggg?|isup)? *([1-5])(?:[.,]0+)?", typed.casefold())):
+    number = whole_number(re.sub(r"^(ggg?|isup)? *", "", typed.casefold()))
+    if number is None or not 1 <= number <= 5:
         raise UserError(f"unknown grade_group {typed!r}. Valid: 1 to 5. Leave a benign finding blank")
-    return int(number[1])
+    return number
 
 
 class ProstateLabels(Labels):
@@ -37,7 +39,8 @@ class ProstateLabels(Labels):
 
     def __call__(self, row: Mapping[str, str]) -> str | None:
         typed = row.get("label", "")
-        if len(self.classes) > 2 and typed not in self.classes and re.fullmatch(r"\d+([.,]0+)?", typed):
+        number = whole_number(typed)
+        if len(self.classes) > 2 and number is not None and number >= 0 and number not in self.numbered:
             raise UserError(
                 f"the label {typed} is ambiguous: it could be a class number, a grade group or a Gleason sum. "
                 f"Write {', '.join(self.classes)}, or name the column grade_group or gleason"

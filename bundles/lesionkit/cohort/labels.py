@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from lesionkit.cohort.cells import whole_number
 from lesionkit.errors import UserError
 
-_UNLABELLED = re.compile(r"|-+|\?|#?n/?a|nan|null|none|-1(\.0+)?|nos ?/ ?nec|not available|unknown")
+_UNLABELLED = re.compile(r"|-+|\?|#?n/?a|nan|null|none|-1([.,]0+)?(e\+?0+)?|nos ?/ ?nec|not available|unknown")
 
 
 def tidy(text: str) -> str:
@@ -25,6 +26,9 @@ class Labels:
     def __init__(self, classes: Sequence[str], spellings: Mapping[str, str] | None = None) -> None:
         self.classes = [str(name) for name in classes]
         self.spellings = {name: pattern for name, pattern in (spellings or {}).items() if name in self.classes}
+        self.numbered: dict[int | None, str] = {
+            number: name for name in self.classes if (number := whole_number(name)) is not None
+        }
         if len({tidy(name) for name in self.classes}) < max(len(self.classes), 2):
             raise UserError(f"classes needs two or more different names, not {self.classes}.")
 
@@ -40,7 +44,11 @@ class Labels:
         for name, pattern in self.spellings.items():
             if re.fullmatch(pattern, text):
                 return name
-        binary = len(self.classes) == 2
-        if binary and re.fullmatch(r"[01]([.,]0+)?", text):
-            return self.classes[int(text[0])]
+        number = whole_number(text)
+        if number in self.numbered:
+            return self.numbered[number]
+        # Beside classes that are numbers themselves, 0 and 1 could mean either.
+        binary = len(self.classes) == 2 and not self.numbered
+        if binary and number in (0, 1):
+            return self.classes[number == 1]
         raise UserError(f"unknown label {typed!r}. Valid: {', '.join(self.classes)}{' (or 0, 1)' if binary else ''}")

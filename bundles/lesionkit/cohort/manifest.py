@@ -1,54 +1,58 @@
 """Reading manifests: one row a lesion."""
 
+import logging
 import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lesionkit import findings
 from lesionkit.cohort.case import LESION_COLUMNS, Case
+from lesionkit.cohort.cells import UNCALCULATED, is_error, whole_number
+from lesionkit.cohort.columns import COLUMN_SPELLINGS, SPLITS, Columns, column_name, parse_columns, split_named
 from lesionkit.cohort.decathlon import read_decathlon
 from lesionkit.cohort.labels import is_blank
-from lesionkit.cohort.tables import Row, plain_name, read_table
+from lesionkit.cohort.patient_columns import may_be_the_patient
+from lesionkit.cohort.patients import ambiguous_ids, patient_key, require_patient
+from lesionkit.cohort.tables import Row, Table, find_table, no_header, table_file
 from lesionkit.errors import UserError, listing
+
+__all__ = ["COLUMN_SPELLINGS", "column_name", "parse_columns", "patient_key", "read_manifest", "split_conflicts"]
+
+logger = logging.getLogger(__name__)
 
 LabelReader = Callable[[Mapping[str, str]], str | None]
 
-COLUMN_SPELLINGS = {
-    "case_id": "case_?id|case",
-    "patient_id": "(patient|subject|participant)(_?id)?",
-    "flair": "flair|t2_?flair|t2f",
-    "t2": "t2|t2w",
-    "t1": "t1|t1w|t1n",
-    "t1c": "t1_?(c|ce|gd|post)|ct1",
-    "mask": "mask|seg|segmentation",
-    "grade_group": "grade_?group|ggg|isup",
-    "gleason": "gleason(_score)?",
-}
-_OTHER_COLUMNS = (*LESION_COLUMNS, "label", "split", "fold", "domain")
-_SPLITS = {"train": "train|training", "val": "val|valid|validation", "test": "test|testing"}
-
-
-def column_name(header: str) -> str:
-    name = plain_name(header)
-    return next((column for column, pattern in COLUMN_SPELLINGS.items() if re.fullmatch(pattern, name)), name)
+_DITTO = re.compile(r"""["'“”„\u2018\u2019〃″^]+|-+["|/]+-+|ditto|(same )?as above""", re.IGNORECASE)
 
 
 def read_manifest(
-    manifest: str | Path | Sequence[str | Path], sequences: Sequence[str], labels: LabelReader, check_leaks: bool = True
+    manifest: str | Path | Sequence[str | Path],
+    sequences: Sequence[str],
+    labels: LabelReader,
+    check_leaks: bool = True,
+    columns: Mapping[str, str] | None = None,
 ) -> list[Case]:
-    """The cases of one manifest, or of several pooled. Every faulty row is reported at once."""
+    """The cases of one manifest, or of several pooled. Every faulty row is reported at once.
+
+    `columns` gives the user's header for any of our columns.
+    """
     paths = [manifest] if isinstance(manifest, str | Path) else manifest
+    wanted = Columns(sequences, columns, pooled=len(paths) > 1)
+    tables = [_table(Path(path).expanduser().absolute(), wanted) for path in paths]
+    wanted.require_chosen(tables)
     cases: list[Case] = []
     problems: list[str] = []
     places: dict[str, str] = {}
-    for index, path in enumerate(Path(path).expanduser().absolute() for path in paths):
-        for line, row in _read_rows(path, sequences):
-            place = f"{path.name}, line {line}"
+    for index, table in enumerate(tables):
+        folder = table.path.parent
+        for line, row in _rows(table, wanted, check_leaks):
+            place = f"{table.path.name}, line {line}"
             try:
-                case = _case(row, path.parent, sequences, labels, index)
+                case = _case(row, folder, sequences, labels, index)
                 if case.case_id in places:
                     raise UserError(f"this case_id is repeated from {places[case.case_id]}")
             except UserError as error:
@@ -56,42 +60,74 @@ def read_manifest(
                 continue
             places[case.case_id] = place
             cases.append(case)
-    cases = _with_one_spelling_a_patient(cases)
-    problems += _leaks(cases, sequences) if check_leaks else ()
+    cases = _with_one_spelling(cases)
+    if check_leaks:
+        problems += _leaks(cases, sequences)
     if problems:
         raise UserError(f"The manifest has {len(problems)} problem(s):{listing(problems)}")
     return cases
 
 
-def _read_rows(path: Path, sequences: Sequence[str]) -> list[Row]:
-    if not path.is_file():
-        raise UserError(f"There is no manifest at {path}. Name one with --manifest.")
-    known = {*sequences, *_OTHER_COLUMNS, "case_id", "patient_id", "grade_group", "gleason"}
+def _table(path: Path, columns: Columns) -> Table:
+    if not table_file(path).is_file():
+        raise UserError(f"There is no manifest at {table_file(path)}. Name one with --manifest.")
 
-    def rename(header: str) -> str:
-        return name if (name := column_name(header)) in known else ""
+    def is_incomplete_header(cells: list[str]) -> bool:
+        return sum(map(bool, cells)) > 1 and bool(columns.names(cells))
 
-    rows = read_decathlon(path, rename) if path.suffix.lower() == ".json" else read_table(path, "case_id", rename)
-    if not rows:
+    table: Table | None
+    if table_file(path).suffix.lower() == ".json":
+        table = read_decathlon(path, columns)
+    else:  # An incomplete header serves to say what it lacks.
+        table = find_table(path, columns.is_header) or find_table(path, is_incomplete_header)
+    if table is None:
+        raise no_header(path, columns.chosen.get("case_id", "case_id"))
+    if not table.lines:
         raise UserError(f"{path} has no cases.")
-    columns = {name for _, row in rows for name in row}
-    missing = [name for name in sequences if name not in columns]
-    if not columns & {"mask", "point_lps", "point_ras"}:
-        missing.append("mask (or point_lps, point_ras)")
-    if missing:
-        raise UserError(f"{path} lacks the column(s) {', '.join(missing)}. It has: {', '.join(sorted(columns))}.")
-    return rows
+    return table
+
+
+def _rows(table: Table, columns: Columns, check_leaks: bool) -> list[Row]:
+    places = columns.places(table)
+    unused = {
+        index: header or f"column {index + 1}"
+        for index, header in enumerate(table.header)
+        if index not in places.values() and (header or any(table.column(index)))
+    }
+    if unused:
+        logger.info("%s: these columns are not used: %s.", table.path.name, ", ".join(unused.values()))
+    for name in ("patient_id", "split"):
+        if name in places and column_name(header := table.header[places[name]]) != name:
+            logger.info("%s: the column %s is the %s.", table.path.name, header, name)
+    if check_leaks and "patient_id" not in places:
+        _refuse_possible_patients(table, unused, table.column(places["case_id"]))
+    return table.rows(places)
+
+
+def _refuse_possible_patients(table: Table, unused: Mapping[int, str], case_ids: list[str]) -> None:
+    if suspects := [i for i in unused if may_be_the_patient(table.header[i], table.column(i), case_ids)]:
+        header = table.header[suspects[0]]
+        way = f'add --columns "{{patient_id:{header}}}"' if header else "give it the header patient_id"
+        raise UserError(
+            f"{table.path} has no patient_id column, but {' or '.join(repr(unused[i]) for i in suspects)} may say "
+            f"who the patient is. If so, {way}. "
+            'If each case is a different patient, add --columns "{patient_id:case_id}".'
+        )
 
 
 def _case(row: dict[str, str], folder: Path, sequences: Sequence[str], labels: LabelReader, index: int) -> Case:
-    if not row.get("case_id"):
+    for name, cell in row.items():
+        _require_value(name, cell)
+    if not row["case_id"]:
         raise UserError("case_id is empty")
+    if (patient := row.get("patient_id", row["case_id"])) != row["case_id"]:
+        require_patient(patient)
     inputs = {name: row[name] for name in (*sequences, *LESION_COLUMNS) if not is_blank(row.get(name, ""))}
     for name in inputs.keys() & {*sequences, "mask"}:
         inputs[name] = _located(inputs[name], folder)
     return Case(
         case_id=row["case_id"],
-        patient_id=row.get("patient_id") or row["case_id"],
+        patient_id=patient,
         inputs=inputs,
         label=labels(row),
         split=_split(row.get("split", "")),
@@ -99,6 +135,15 @@ def _case(row: dict[str, str], folder: Path, sequences: Sequence[str], labels: L
         domain=row.get("domain") or None,
         manifest=index,
     )
+
+
+def _require_value(name: str, cell: str) -> None:
+    if cell == UNCALCULATED:
+        raise UserError(f"{name} is a formula with no stored value. Open the file in a spreadsheet program and save it")
+    if is_error(cell) and (name in ("case_id", "patient_id", "domain") or not is_blank(cell)):
+        raise UserError(f"{name} is the spreadsheet error {cell}. Mend the formula, or type the value")
+    if _DITTO.fullmatch(cell):
+        raise UserError(f"{name} is a ditto mark. Write the value out")
 
 
 def _located(typed: str, folder: Path) -> str:
@@ -111,33 +156,45 @@ def _located(typed: str, folder: Path) -> str:
 
 
 def _split(typed: str) -> str | None:
-    for name, pattern in _SPLITS.items():
-        if re.fullmatch(pattern, typed.casefold()):
-            return name
-    if typed:
-        raise UserError(f"unknown split {typed!r}. Valid: {', '.join(_SPLITS)}")
-    return None
+    if typed and not split_named(typed):
+        raise UserError(f"unknown split {typed!r}. Valid: {', '.join(SPLITS)}")
+    return split_named(typed)
 
 
 def _fold(typed: str) -> int | None:
-    if number := re.fullmatch(r"(\d+)([.,]0+)?", typed):
-        return int(number[1])
-    if typed:
+    number = whole_number(typed)
+    if typed and (number is None or number < 0):
         raise UserError(f"fold {typed!r} is not a whole number from 0")
-    return None
+    return number
 
 
-def patient_key(patient_id: str) -> str:
-    """`P01` and `p01` count as one patient: taking them for two could leak."""
-    return unicodedata.normalize("NFKC", patient_id).casefold()
+def _with_one_spelling(cases: list[Case]) -> list[Case]:
+    patients = _first_spellings((case.patient_id for case in cases), patient_key)
+    domains = _first_spellings((case.domain for case in cases if case.domain), _domain_key)
+    if merged := [f"{typed} = {first}" for typed, first in patients.items() if typed.casefold() != first.casefold()]:
+        findings.warn(
+            f"{len(merged)} patient id(s) differ from another only in zeros, accents, spaces or punctuation, and count "
+            "as the same patient. If they are different people, give them ids that differ by a letter.",
+            merged,
+        )
+    return [
+        replace(case, patient_id=patients[case.patient_id], domain=domains.get(case.domain or "")) for case in cases
+    ]
 
 
-def _with_one_spelling_a_patient(cases: list[Case]) -> list[Case]:
+def _first_spellings(names: Iterable[str], key: Callable[[str], str]) -> dict[str, str]:
     first: dict[str, str] = {}
-    return [replace(case, patient_id=first.setdefault(patient_key(case.patient_id), case.patient_id)) for case in cases]
+    return {name: first.setdefault(key(name), name) for name in dict.fromkeys(names)}
+
+
+def _domain_key(domain: str) -> str:
+    """`3T`, `3 t` and `3.0 Tesla` are one domain."""
+    return patient_key(re.sub(r"(?<=\d)([.,]0+)?\s*t(esla)?\b", "t", domain, flags=re.IGNORECASE))
 
 
 def _leaks(cases: Sequence[Case], sequences: Sequence[str]) -> Iterator[str]:
+    if any(case.patient_id != case.case_id for case in cases):
+        yield from ambiguous_ids(dict.fromkeys(case.patient_id for case in cases))
     yield from split_conflicts(cases)
     owners: dict[tuple[int, str], Case] = {}
     for case in cases:

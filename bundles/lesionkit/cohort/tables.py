@@ -1,24 +1,46 @@
 """Reading a table as people save it: CSV, TSV or xlsx, perhaps under a title."""
 
-import csv
 import io
+import logging
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any
 
-import charset_normalizer
-
+from lesionkit.cohort import delimited
+from lesionkit.cohort.cells import Line, Spanned, read_bytes, trimmed
 from lesionkit.errors import UserError
 from lesionkit.files import unguarded
 
-MAX_ROWS = 1_000_000
-MAX_BYTES = 2**30
+logger = logging.getLogger(__name__)
+
 _TITLE_ROWS = 50
 
 Row = tuple[int, dict[str, str]]
+HeaderTest = Callable[[list[str]], bool]
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str]
+    lines: list[Line]
+    """Each has a cell under every header."""
+
+    def column(self, index: int) -> list[str]:
+        return [cells[index] for _, cells in self.lines]
+
+    def rows(self, places: Mapping[str, int]) -> list[Row]:
+        return [(line, {name: cells[index] for name, index in places.items()}) for line, cells in self.lines]
+
+    def only(self, name: str, indices: list[int], advice: str = "Keep one.") -> int:
+        """The one column that means `name`."""
+        if len(indices) > 1:
+            twins = " and ".join(repr(self.header[index]) for index in indices)
+            raise UserError(f"{self.path}: the columns {twins} both mean {name}. {advice}")
+        return indices[0]
 
 
 def plain_name(header: str) -> str:
@@ -36,80 +58,96 @@ def _file_and_sheet(path: Path) -> tuple[Path, str | None]:
     return (Path(parts[1]), parts[2]) if parts and not path.is_file() else (path, None)
 
 
-def read_bytes(path: Path) -> bytes:
-    if not path.is_file():
-        raise UserError(f"There is no file {path}.")
-    if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is over the limit of 1 GiB for a table.")
-    return path.read_bytes()
-
-
-def too_long(path: Path) -> UserError:
-    return UserError(f"{path} has over {MAX_ROWS:,} rows, which is the limit.")
-
-
 def read_table(path: Path, key: str, rename: Callable[[str], str] = plain_name) -> list[Row]:
     """The rows under the header that has the column `key`, each with its line number. All cells are text.
 
     `rename` gives each header its name, or "" for a column to ignore.
     """
-    content = read_bytes(path)
-    readings = _sheets(path, content) if zipfile.is_zipfile(io.BytesIO(content)) else _delimited(path, content)
-    try:
-        for lines in readings:
-            numbered = enumerate(lines, start=1)
-            for _, cells in islice(numbered, _TITLE_ROWS):
-                names = [rename(cell) for cell in cells]
-                if key in names and sum(map(bool, names)) > 1:
-                    return list(_rows(path, names, cells, numbered))
-    except csv.Error as error:
-        raise UserError(f"{path} cannot be read as a table: {error}.") from None
-    raise UserError(f"{path} has no header row with the column {key} and others. Tables are CSV, TSV or xlsx.")
+
+    def is_header(cells: list[str]) -> bool:
+        names = list(map(rename, cells))
+        return key in names and sum(map(bool, names)) > 1
+
+    table = find_table(path, is_header)
+    if table is None:
+        raise no_header(path, key)
+    names = list(map(rename, table.header))
+    places = {name: [index for index, other in enumerate(names) if other == name] for name in filter(None, names)}
+    return table.rows({name: table.only(name, indices) for name, indices in places.items()})
 
 
-def _rows(path: Path, names: list[str], header: list[str], lines: Iterable[tuple[int, list[str]]]) -> Iterator[Row]:
-    for name in filter(None, names):
-        if names.count(name) > 1:
-            twins = " and ".join(repr(cell) for cell, other in zip(header, names, strict=True) if other == name)
-            raise UserError(f"{path}: the columns {twins} both mean {name}. Keep one.")
+def no_header(path: Path, key: str) -> UserError:
+    return UserError(
+        f"{path} has no header row with the column {key} and others. "
+        "Tables are CSV, TSV or xlsx, and hidden sheets are not read."
+    )
+
+
+def find_table(path: Path, is_header: HeaderTest) -> Table | None:
+    """The table under the first row that passes as its header, if there is one."""
+    file, sheet = _file_and_sheet(path)
+    content = read_bytes(file)
+    if zipfile.is_zipfile(io.BytesIO(content)):
+        return _in_workbook(path, content, is_header)
+    if sheet:
+        raise UserError(f"{file} is not an xlsx workbook, so it has no sheet {sheet!r}.")
+    text = delimited.text_lines(path, content)
+    for separator in delimited.SEPARATORS:
+        if header := _header(delimited.split_lines(path, text, separator), is_header):
+            below = islice(delimited.split_lines(path, text, separator, header), 1, None)
+            return Table(path, header[1], list(_body(path, header[1], below)))
+    return None
+
+
+def _in_workbook(path: Path, content: bytes, is_header: HeaderTest) -> Table | None:
+    from lesionkit.cohort.workbook import visible_sheets
+
+    file, chosen = _file_and_sheet(path)
+    sheets = visible_sheets(file, content, chosen)
+    found = {name: table for name, lines in sheets.items() if (table := _in_sheet(path, lines, is_header))}
+    filled = [name for name, table in found.items() if table.lines]
+    if len(filled) > 1:
+        paths = [f"{file}#{name}" for name in filled]
+        raise UserError(
+            f"{file} has several sheets that could be the table: {', '.join(map(repr, filled))}. "
+            f'Choose one, as in "{paths[0]}". To pool manifests, list them: "{paths}".'
+        )
+    if filled and (others := [name for name in sheets if name != filled[0]]):
+        logger.info("%s: reading the sheet %s, and not %s.", file.name, filled[0], ", ".join(others))
+    return found[filled[0]] if filled else next(iter(found.values()), None)
+
+
+def _in_sheet(path: Path, lines: Iterator[Line], is_header: HeaderTest) -> Table | None:
+    if not (top := _header(lines, is_header)):
+        return None
+    header, body = top[1], list(lines)
+    # Under a heading such as "Scans" come the true headers, and the others are merged over both rows.
+    while body and is_header(lower := _header_cells(body[0][1])) and set(lower) & set(header) - {""}:
+        header = [low or high for low, high in zip_longest(lower, header, fillvalue="")]
+        del body[0]
+    width = max((len(cells) for _, cells in body), default=0)
+    header += [""] * (width - len(header))  # A remark beside the table cannot have moved any cell.
+    return Table(path, header, list(_body(path, header, body)))
+
+
+def _header(lines: Iterator[Line], is_header: HeaderTest) -> Line | None:
+    tops = ((line, _header_cells(cells)) for line, cells in islice(lines, _TITLE_ROWS))
+    return next((top for top in tops if is_header(top[1])), None)
+
+
+def _header_cells(cells: list[str]) -> list[str]:
+    return ["" if isinstance(cell, Spanned) else trimmed(cell) for cell in cells]
+
+
+def _body(path: Path, header: list[str], lines: Iterable[Line]) -> Iterator[Line]:
+    width = len(header)
     for line, raw in lines:
-        cells = [unguarded(cell.strip()) for cell in raw]
-        if not any(cells) or raw == header:
-            continue
-        if any(cells[len(names) :]):
+        cells = [unguarded(trimmed(cell)) for cell in raw]
+        if any(cells[width:]):
             raise UserError(
-                f"{path}, line {line}: {len(cells)} cells under {len(names)} headers. "
+                f"{path}, line {line}: {len(cells)} cells under {width} headers. "
                 "Put quotes round a cell that holds the separator."
             )
-        padded = chain(cells, [""] * len(names))
-        yield line, {name: cell for name, cell in zip(names, padded, strict=False) if name}
-
-
-def _delimited(path: Path, content: bytes) -> Iterator[Iterable[list[str]]]:
-    if max(content.count(b"\n"), content.count(b"\r")) > MAX_ROWS + 1:
-        raise too_long(path)
-    text = str(charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9).best())
-    for delimiter in ",;\t|":
-        yield csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-
-
-def _sheets(path: Path, content: bytes) -> Iterator[Iterable[list[str]]]:
-    import openpyxl
-
-    try:
-        workbook = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-    except (KeyError, OSError, ValueError, zipfile.BadZipFile) as error:
-        raise UserError(f"{path} is not an xlsx workbook ({error}). Save it as xlsx or CSV.") from None
-    for sheet in workbook.worksheets:
-        if (sheet.max_row or 0) > MAX_ROWS + 1:
-            raise too_long(path)
-        sheet.reset_dimensions()  # Some writers understate them, which would drop rows.
-        yield ([_as_shown(cell) for cell in row] for row in sheet.iter_rows())
-
-
-def _as_shown(cell: Any) -> str:
-    value = cell.value
-    if type(value) in (int, float) and value == int(value):
-        zeros = re.fullmatch("0+", cell.number_format)  # An id shown as 007 is stored as 7.
-        return str(int(value)).zfill(len(zeros[0]) if zeros else 0)
-    return "" if value is None else str(value)
+        cells = cells[:width] + [""] * (width - len(cells))
+        if any(cells) and cells != header:
+            yield line, cells
