@@ -16,7 +16,8 @@ from lesionkit.cohort.columns import COLUMN_SPELLINGS, SPLITS, Columns, column_n
 from lesionkit.cohort.decathlon import read_decathlon
 from lesionkit.cohort.labels import is_blank
 from lesionkit.cohort.patient_columns import may_be_the_patient
-from lesionkit.cohort.patients import ambiguous_ids, patient_key, require_patient
+from lesionkit.cohort.patients import ambiguous_ids, require_patient
+from lesionkit.cohort.patients import patient_key as spelling_key
 from lesionkit.cohort.tables import Row, Table, find_table, no_header, table_file
 from lesionkit.errors import UserError, listing
 
@@ -122,7 +123,7 @@ def _case(row: dict[str, str], folder: Path, sequences: Sequence[str], labels: L
         raise UserError("case_id is empty")
     if (patient := row.get("patient_id", row["case_id"])) != row["case_id"]:
         require_patient(patient)
-    inputs = {name: row[name] for name in (*sequences, *LESION_COLUMNS) if not is_blank(row.get(name, ""))}
+    inputs = {name: row[name] for name in (*sequences, *LESION_COLUMNS) if name in row and not is_blank(row[name])}
     for name in inputs.keys() & {*sequences, "mask"}:
         inputs[name] = _located(inputs[name], folder)
     return Case(
@@ -147,7 +148,7 @@ def _require_value(name: str, cell: str) -> None:
 
 
 def _located(typed: str, folder: Path) -> str:
-    path = str(folder / Path(typed.replace("\\", "/")).expanduser())
+    path = str(folder / os.path.expanduser(typed.replace("\\", "/")))
     if path.isascii():
         return path
     # macOS stores an accent apart from its letter, while spreadsheets join them.
@@ -168,8 +169,13 @@ def _fold(typed: str) -> int | None:
     return number
 
 
+def patient_key(patient_id: str) -> str:
+    """The key that stored models hashed. It sees only through letter case; `patients.patient_key` sees through more."""
+    return unicodedata.normalize("NFKC", patient_id).casefold()
+
+
 def _with_one_spelling(cases: list[Case]) -> list[Case]:
-    patients = _first_spellings((case.patient_id for case in cases), patient_key)
+    patients = _first_spellings((case.patient_id for case in cases), spelling_key)
     domains = _first_spellings((case.domain for case in cases if case.domain), _domain_key)
     if merged := [f"{typed} = {first}" for typed, first in patients.items() if typed.casefold() != first.casefold()]:
         findings.warn(
@@ -177,9 +183,9 @@ def _with_one_spelling(cases: list[Case]) -> list[Case]:
             "as the same patient. If they are different people, give them ids that differ by a letter.",
             merged,
         )
-    return [
-        replace(case, patient_id=patients[case.patient_id], domain=domains.get(case.domain or "")) for case in cases
-    ]
+    if all(typed == first for typed, first in (*patients.items(), *domains.items())):
+        return cases
+    return [replace(c, patient_id=patients[c.patient_id], domain=domains.get(c.domain or "")) for c in cases]
 
 
 def _first_spellings(names: Iterable[str], key: Callable[[str], str]) -> dict[str, str]:
@@ -189,7 +195,7 @@ def _first_spellings(names: Iterable[str], key: Callable[[str], str]) -> dict[st
 
 def _domain_key(domain: str) -> str:
     """`3T`, `3 t` and `3.0 Tesla` are one domain."""
-    return patient_key(re.sub(r"(?<=\d)([.,]0+)?\s*t(esla)?\b", "t", domain, flags=re.IGNORECASE))
+    return spelling_key(re.sub(r"(?<=\d)([.,]0+)?\s*t(esla)?\b", "t", domain, flags=re.IGNORECASE))
 
 
 def _leaks(cases: Sequence[Case], sequences: Sequence[str]) -> Iterator[str]:
