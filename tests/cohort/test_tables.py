@@ -74,6 +74,12 @@ def test_the_row_limit_counts_rows_that_hold_something(tmp_path, clean):
         read(path)
 
 
+def test_more_rows_than_a_sheet_can_have_are_refused_though_empty(tmp_path):
+    for rows in (b"<row/>" * 1_100_000, b'<row r="999999999"/>'):
+        with pytest.raises(UserError, match="over 1,000,000 rows"):
+            read(rewrite_sheet(as_xlsx(tmp_path, table()), b"</sheetData>", rows + b"</sheetData>"))
+
+
 def test_a_damaged_workbook_is_named(tmp_path):
     with pytest.raises(UserError, match=r"cases\.xlsx is not a sound xlsx"):
         read(rewrite_sheet(as_xlsx(tmp_path, table()), b"</sheetData>", b""))

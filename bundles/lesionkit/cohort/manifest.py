@@ -148,7 +148,7 @@ def _require_value(name: str, cell: str) -> None:
 
 
 def _located(typed: str, folder: Path) -> str:
-    path = str(folder / os.path.expanduser(typed.replace("\\", "/")))
+    path = str(folder / os.path.expanduser(typed.replace("\\", "/")))  # noqa: PTH111 (Path's raises on ~nobody)
     if path.isascii():
         return path
     # macOS stores an accent apart from its letter, while spreadsheets join them.

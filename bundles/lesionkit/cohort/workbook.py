@@ -21,6 +21,7 @@ from lesionkit.errors import UserError
 _MERGED = re.compile(rb"""mergeCell\s[^>]*?ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 _VALUE = re.compile(rb"[<:](?:v|is)>")
 _FORMULA = re.compile(rb"[<:]f[ >/]")
+_SHEET_ROWS = 2**20
 
 Range = tuple[int, int, int, int]
 """Left, top, right and bottom, from 1."""
@@ -62,6 +63,8 @@ def _readable(path: Path) -> Iterator[None]:
 
 def _layout(path: Path, xml: bytes) -> tuple[list[Range], bool]:
     """A sheet's merged ranges, and whether it has formulas. Rows that are only formatted do not count as rows."""
+    if xml.count(b"<row") > _SHEET_ROWS + 1:  # One may be <rowBreaks>.
+        raise too_long(path)
     if xml.count(b"row>") > MAX_ROWS + 1 and sum(bool(_VALUE.search(row)) for row in xml.split(b"row>")) > MAX_ROWS + 1:
         raise too_long(path)
     return [range_boundaries(found.decode()) for found in _MERGED.findall(xml)], bool(_FORMULA.search(xml))
@@ -73,6 +76,8 @@ def _lines(path: Path, values: Any, formulas: Any) -> Iterator[Line]:
     typed_rows = formulas.iter_rows(values_only=True) if formulas else repeat(())
     with _readable(path):
         for number, (row, typed) in enumerate(zip(values.iter_rows(), typed_rows, strict=False), start=1):
+            if number > _SHEET_ROWS:
+                raise too_long(path)
             if row and any(cells := list(map(_as_shown, row, typed or repeat(None)))):
                 while not cells[-1]:
                     cells.pop()
