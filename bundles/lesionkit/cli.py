@@ -47,6 +47,7 @@ def manifest(
     folder: str,
     *,
     labels: str = "",
+    columns: str = "",
     task: str = "",
     output: str = "",
     masks: str = "",
@@ -57,13 +58,18 @@ def manifest(
 
     COHORT is brats, ucsf-pdgm, upenn-gbm, egd, lumiere, prostatex, pi-cai, or folder for one subfolder a case.
     --labels is a table, or several with commas between. --task is idh, subtypes, tumor_type, risk or significance.
-    --masks is the folder of PI-CAI's masks. --time_points is first or all.
+    --columns gives your headers, as in "{patient_id:MRN,label:grade}". --masks is the folder of PI-CAI's masks.
+    --time_points is first or all.
     """
+    from lesionkit.cohort.tables import table_file
     from lesionkit.importers.build import build_manifest
 
-    tables = [Path(labels)] if Path(labels).is_file() else [Path(word) for word in _words(labels)]
+    whole = Path(labels) if "," in labels else table_file(Path(labels))
+    tables = [Path(labels)] if whole.is_file() else [Path(word) for word in _words(labels)]
     places = Path(output) if output else None, Path(masks) if masks else None
-    print(build_manifest(cohort, Path(folder), tables, task, *places, time_points, _yes("overwrite", overwrite)))
+    print(
+        build_manifest(cohort, Path(folder), tables, task, *places, time_points, _yes("overwrite", overwrite), columns)
+    )
 
 
 def pack(

@@ -76,6 +76,46 @@ def test_the_2023_mapping_joins_all_years_of_brats(tmp_path):
     assert (label_counts(cases), patients_of(cases)) == ({"wildtype": 5}, {"BraTS2021_00002"})
 
 
+def test_second_scans_of_brats_2021_are_kept_only_with_their_patient(tmp_path):
+    names = [f"BraTS2021_{number:05}" for number in (97, 1537, 1538, 1600, 1610, 1656, 1657)]
+    brats(tmp_path, *names)
+    sites = written(tmp_path / "sites.csv", "BraTS2021,Site No (origin),Local ID", *(f"{n},18,N/A" for n in names))
+    for tables in ([], [sites]):
+        cases, printed = imported("brats", tmp_path, *tables)
+        assert list(cases) == ["BraTS2021_00097", "BraTS2021_01537", "BraTS2021_01657"]
+        assert all(name in printed for name in names[2:6])
+    rows = ["BraTS-GLI-00097-001,BraTS2021_01538", "BraTS-GLI-01610-000,BraTS2021_01610"]
+    links = written(tmp_path / "links.csv", "BraTS2023,BraTS2021", *rows)
+    cases, _ = imported("brats", tmp_path, links)
+    assert [case.patient_id[-4:] for case in cases.values()] == ["0097", "1537", "0097", "1610", "1657"]
+    assert cases.keys() - imported("brats", tmp_path, links, time_points="first")[0].keys() == {"BraTS2021_01538"}
+    later = brats_2023(tmp_path / "2023", "BraTS-GLI-00097-001", "BraTS-GLI-01610-000")
+    assert patients_of(imported("brats", later)[0]) == {"BraTS2021_00097", "BraTS2021_01610"}
+
+
+def test_a_local_id_joins_patients_only_within_its_site_and_cohort(tmp_path):
+    rows = ["A,1,W7", "A,1,w7", "A,2,W7", "B,1,W7", "A,1,N/A", "A,1,N/A", "A,1,private", "A,1,private"]
+    rows += ["A,1,Patient-001", "A,2,Patient-001"]
+    names = [f"BraTS2021_{number:05}" for number in range(len(rows))]
+    header = "BraTS2021,Cohort Name (if publicly available),Site No (origin),Local ID\u00a0"
+    table = written(tmp_path / "map.csv", header, *map(",".join, zip(names, rows, strict=True)))
+    cases, _ = imported("brats", brats(tmp_path, *names), table)
+    assert [case.patient_id for case in cases.values()] == [names[0], names[0], *names[2:]]
+    assert [case.domain for case in cases.values()] == [row.split(",")[1] for row in rows]
+
+
+@pytest.mark.parametrize("kind", ["GLI", "MET"])
+def test_scans_from_after_treatment_come_on_request_and_without_the_cavity(tmp_path, kind):
+    before, *after = (f"BraTS-{kind}-00005-{time}" for time in ("001", "100", "101"))
+    brats_2023(tmp_path, before, *after)
+    cases, printed = imported("brats", tmp_path, task="tumor_type")
+    assert list(cases) == [before]
+    assert "Left out 2, from after treatment" in printed
+    cases, _ = imported("brats", tmp_path, task="tumor_type", time_points="all")
+    assert [case.inputs.get("mask_value") for case in cases.values()] == [None, "1,2,3", "1,2,3"]
+    assert len(patients_of(cases)) == 1
+
+
 def test_incomplete_and_twice_unpacked_cases_are_listed(tmp_path):
     brats(tmp_path / "a", "BraTS2021_00001", "BraTS2021_00002", "BraTS20_Training_355")
     brats(tmp_path / "b", "BraTS2021_00002")
@@ -151,6 +191,10 @@ def test_egd_from_its_workbook(tmp_path):
     cases, _ = imported("egd", tmp_path, table)
     assert list(labels_of(cases).values()) == ["wildtype", "wildtype", "mutant", "mutant", "mutant", None]
     assert file_names(cases["EGD-0001"])["t1c"] == "T1GD.nii.gz"
+    scanners = written(tmp_path / "clinical.csv", "Subject,Field", "EGD-0001,1.5", "EGD-0002,3", "EGD-0003,-1")
+    cases, printed = imported("egd", tmp_path, table, scanners)
+    assert [case.domain for case in cases.values()] == ["1.5", "3", None, None, None, None]
+    assert "with the skull" in printed
     cases, _ = imported("egd", tmp_path, table, task="subtypes")
     assert list(labels_of(cases).values()) == ["glioblastoma", None, "oligodendroglioma", "astrocytoma", None, None]
 
@@ -199,6 +243,18 @@ def test_real_ucsf_table_alone_and_pooled_with_brats_2021(tmp_path):
     shared = [case.patient_id for case in pooled if case.manifest == 1 and case.patient_id in own]
     # Two of the 298 scans are follow-ups of two others.
     assert (len(shared), len(set(shared))) == (298, 296)
+
+
+def test_real_mapping_of_brats_2021_gives_sites_and_links(tmp_path):
+    rows = rows_of(mapping := real_table("BraTS21-17_Mapping.csv"))
+    tables = mapping, real_table("MTTU-Net_IDH_train_data.csv")
+    new, old = (
+        imported("brats", brats(tmp_path / year, *({row[year] for row in rows} - {"N/A"})), *tables)[0]
+        for year in ("BraTS2021", "BraTS2018")
+    )
+    assert (len(new), len(patients_of(new)), len({case.domain for case in new.values()})) == (1132, 1130, 23)
+    assert label_counts(new) == {"wildtype": 91, "mutant": 57, None: 1132 - 148}
+    assert len(patients_of(old) & patients_of(new)) == 285
 
 
 def test_real_upenn_table(tmp_path):

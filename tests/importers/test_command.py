@@ -32,6 +32,11 @@ def test_paths_start_at_the_manifests_true_folder(manifest, tmp_path):
     assert all(Path(case.inputs["t2"]).is_file() for case in cases_of("link/cases.csv", "idh").values())
 
 
+def test_columns_name_the_users_headers(manifest):
+    written(Path("c.csv"), "Scan,Result", "UCSF-PDGM-001,mutant")
+    assert "0 wildtype, 1 mutant" in manifest("ucsf-pdgm 1e3 --labels c.csv --columns {case_id:Scan,label:Result}")
+
+
 def test_a_different_manifest_is_replaced_only_on_request(manifest):
     manifest("ucsf-pdgm 1e3")
     assert "is up to date" in manifest("ucsf-pdgm 1e3")
@@ -54,6 +59,9 @@ def test_a_different_manifest_is_replaced_only_on_request(manifest):
         ("ucsf-pdgm 1e3 --time_points last", "Valid: first, all"),
         ("ucsf-pdgm 1e3 --output 1e3", "must name a .csv file"),
         ("ucsf-pdgm 1e3 --labels a.csv --output a.csv --overwrite true", "is one of the tables"),
+        ("ucsf-pdgm 1e3 --labels a.csv --output 1e3/../a.csv --overwrite true", "is one of the tables"),
+        ("ucsf-pdgm 1e3 --labels a.csv --columns {label:grade}", "no table in --labels has that column"),
+        ("ucsf-pdgm 1e3 --labels a.csv --columns {patient_id:ID}", "Valid: case_id, label"),
         ("prostatex 1e3 --labels a.csv", "no header row with the column proxid"),
     ],
 )

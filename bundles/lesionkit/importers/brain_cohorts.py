@@ -14,14 +14,18 @@ def _files(template: str, sequences: str, *masks: str) -> dict[str, list[str]]:
 _BRATS_2018 = _files("{case}_@", "flair t2 t1 t1ce", "{case}_seg", "{case}/*_Segm")
 _BRATS_2023 = _files("{case}-@", "t2f t2w t1n t1c", "{case}-seg")
 _BRATS_YEARS = "The years of BraTS overlap. To pool them, give BraTS2023_2017_GLI_Mapping.xlsx to --labels for each."
+# Since 2024, time points from 100 are from after treatment, and their label 4 is the resection cavity.
+_UNTREATED, _TREATED, _NO_CAVITY = r"0*\d\d?", r"0*[1-9]\d\d+", "1,2,3"
 _LUMIERE_ATLAS = "{case}/DeepBraTumIA-segmentation/atlas"
 
 BRATS = brain_cohort(
     Layout(r"BraTS1[89]_(?P<site>[a-z0-9]+)_[a-z0-9]+_\d+", _BRATS_2018, note=_BRATS_YEARS),
     Layout(r"BraTS20_(?:Training|Validation)_\d+", _BRATS_2018, note=_BRATS_YEARS),
     Layout(r"BraTS2021_\d+", _BRATS_2018, note=_BRATS_YEARS),
-    Layout(r"BraTS-GLI-\d+-\d+", _BRATS_2023, note=_BRATS_YEARS),
-    Layout(r"BraTS-MET-\d+-\d+", _BRATS_2023, {"tumor_type": "metastasis"}),
+    Layout(rf"BraTS-GLI-\d+-{_UNTREATED}", _BRATS_2023, note=_BRATS_YEARS),
+    Layout(rf"BraTS-GLI-\d+-{_TREATED}", _BRATS_2023, treated_mask_value=_NO_CAVITY),
+    Layout(rf"BraTS-MET-\d+-{_UNTREATED}", _BRATS_2023, {"tumor_type": "metastasis"}),
+    Layout(rf"BraTS-MET-\d+-{_TREATED}", _BRATS_2023, {"tumor_type": "metastasis"}, treated_mask_value=_NO_CAVITY),
     example="BraTS2021_00000_flair.nii.gz or BraTS-GLI-00000-000-t2f.nii.gz",
     label_tables="a TCGA table with name_mapping.csv, or for 2021 and 2023 the UCSF-PDGM table",
 )
@@ -46,7 +50,11 @@ UPENN_GBM = brain_cohort(
     label_tables="UPENN-GBM_clinical_info_v2.1.csv",
 )
 EGD = brain_cohort(
-    Layout(r"EGD-\d+", _files("{case}/@", "FLAIR T2 T1 T1GD", "{case}/MASK")),
+    Layout(
+        r"EGD-\d+",
+        _files("{case}/@", "FLAIR T2 T1 T1GD", "{case}/MASK"),
+        note="EGD's scans come with the skull. Strip it before you use them beside a cohort or a model that has none.",
+    ),
     example="EGD-0001/FLAIR.nii.gz",
     label_tables="Genetic_and_Histological_labels.xlsx",
 )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lesionkit.importers.aliases import Aliases
-from lesionkit.importers.records import Record
+from lesionkit.importers.records import Record, first_given
 
 # The pattern of a name, then formats for its groups: the name that tables know it by, and its patient.
 _NAMES = (
@@ -34,7 +34,11 @@ _RENAMED = {
 }
 # Two of those patients went into BraTS 2021 twice.
 _ONE_PATIENT = (("BraTS2021_00557", "BraTS2021_00639"), ("BraTS2021_00626", "BraTS2021_00758"))
+# BraTS 2021 gave these numbers to second scans of its other patients. Only their 2023 names tell whose they are.
+_SECOND_SCANS = {f"BraTS2021_{number:05}" for number in range(1538, 1657)}
 _NAME_COLUMNS = r"(local_)?id|brats_?\d+(_subject)?(_id)?"
+# Any site may number its patients so. As a local id, it is not LUMIERE's.
+_COMMON_NAME = r"(?i)patient-.*"
 
 
 class Name(NamedTuple):
@@ -58,7 +62,8 @@ class CrossReferences:
     def __init__(self, records: Sequence[Record]) -> None:
         named = {record: names for record in records if (names := _names_in(record))}
         self._scans = Aliases([name.scan for name in names] for names in named.values())
-        self._patients = Aliases([*_ONE_PATIENT, *([name.patient for name in names] for names in named.values())])
+        patients = ([*(name.patient for name in names), *_local_patient(record)] for record, names in named.items())
+        self._patients = Aliases([*_ONE_PATIENT, *patients])
         self._records = defaultdict(list)
         for record, names in named.items():
             self._records[self._scans[names[0].scan]].append(record)
@@ -69,7 +74,28 @@ class CrossReferences:
     def patient(self, name: Name) -> str:
         return self._patients[name.patient]
 
+    def is_second_scan(self, case: str) -> bool:
+        """Whether BraTS 2021 holds an earlier scan of this case's patient under another number, or may do so."""
+        name = parse_name(case)
+        if not name or name.scan not in _SECOND_SCANS or not case.upper().startswith("BRATS2021"):
+            return False
+        first = f"BRATS-GLI-{case[-5:]}-000"
+        return not any(first in map(str.upper, record.cells.values()) for record in self.records(name))
+
+    def has_first_scan(self, name: Name) -> bool:
+        patient = self.patient(name)
+        return patient.startswith("BraTS2021") and patient not in _SECOND_SCANS
+
 
 def _names_in(record: Record) -> list[Name]:
-    cells = (cell for column, cell in record.cells.items() if re.fullmatch(_NAME_COLUMNS, column))
-    return [name for cell in cells if (name := parse_name(cell))]
+    cells = {column: cell for column, cell in record.cells.items() if re.fullmatch(_NAME_COLUMNS, column)}
+    if re.fullmatch(_COMMON_NAME, cells.get("local_id", "")):
+        del cells["local_id"]
+    return [name for cell in cells.values() if (name := parse_name(cell))]
+
+
+def _local_patient(record: Record) -> list[str]:
+    """A local id holds only within its cohort and site. One with no number is a placeholder, such as `unknown`."""
+    cohort, site, local = (first_given([record.cells], column) for column in ("cohort", "site", "local_id"))
+    # The tilde sorts last, so that this name never stands for the patient.
+    return [f"~{cohort}/{site}/{local}".casefold()] if (cohort or site) and re.search("[1-9]", local) else []

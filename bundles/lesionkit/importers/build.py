@@ -1,13 +1,15 @@
 """From a cohort's folder and tables to its manifest."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
 
 from lesionkit.cohort.case import LESION_COLUMNS
+from lesionkit.cohort.columns import parse_columns
+from lesionkit.cohort.tables import table_file
 from lesionkit.errors import UserError, choice, listing
 from lesionkit.files import write_csv
 from lesionkit.importers.brain_cohorts import BRATS, EGD, LUMIERE, UCSF_PDGM, UPENN_GBM
@@ -40,6 +42,7 @@ def build_manifest(
     masks: Path | None = None,
     time_points: str = "",
     overwrite: bool = False,
+    columns: str | Mapping[str, str] | None = None,
 ) -> str:
     """Write the manifest of the cohort `name`, and say what is in it and what was left out."""
     cohort = COHORTS[choice("The cohort", name.lower().replace("_", "-"), COHORTS)]
@@ -52,11 +55,12 @@ def build_manifest(
         list(dict.fromkeys(map(_existing_file, tables))),
         masks and _existing_folder(masks),
         time_points and choice("--time_points", time_points, ["first", "all"]),
+        parse_columns(columns),
     )
     output = (output or folder / "manifest.csv").expanduser()
     if output.suffix.lower() != ".csv" or output.is_dir():
         raise UserError(f"--output must name a .csv file, not {output}.")
-    if output.exists() and any(map(output.samefile, request.tables)):
+    if output.exists() and any(output.samefile(table_file(table)) for table in request.tables):
         raise UserError(f"{output} is one of the tables. Name another file with --output.")
     survey = cohort.survey(request)
     if not survey.entries:
@@ -76,8 +80,8 @@ def _existing_folder(path: Path) -> Path:
 
 
 def _existing_file(path: Path) -> Path:
-    if not path.expanduser().is_file():
-        raise UserError(f"There is no file {path}.")
+    if not table_file(path.expanduser()).is_file():
+        raise UserError(f"There is no file {table_file(path)}.")
     return path.expanduser()
 
 

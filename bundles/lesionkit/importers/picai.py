@@ -27,7 +27,7 @@ Study = tuple[dict[str, Path], list[Component]]
 
 def _survey(request: Request) -> Survey:
     tables, patients = split_off_links(request.tables)
-    survey = Survey(read_records(tables, "study_id"))
+    survey = Survey(read_records(tables, "study_id", ["study_id"], request.columns))
     records = defaultdict(list)
     for record in survey.records:
         records[record.cells["study_id"]].append(record)

@@ -29,7 +29,7 @@ def _survey(request: Request) -> Survey:
         raise UserError(
             "PROSTATEx has no masks, so it needs its table of findings: --labels ProstateX-Findings-Train.csv."
         )
-    survey = Survey(read_records(tables, "proxid"))
+    survey = Survey(read_records(tables, "proxid", ["proxid"], request.columns))
     findings, series = _findings(survey.records), series_by_patient(request.folder)
     if not series:
         return survey

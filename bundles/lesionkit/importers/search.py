@@ -6,14 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from lesionkit.imaging.itk_formats import IO_BY_SUFFIX
+from lesionkit.imaging.loading import VOLUME_SUFFIXES
 from lesionkit.importers.survey import LeftOut
 
-VOLUME_SUFFIX = "(?:" + "|".join(map(re.escape, (".nii.gz", ".nii", *IO_BY_SUFFIX))) + ")"
+VOLUME_SUFFIX = "(?:" + "|".join(map(re.escape, VOLUME_SUFFIXES)) + ")"
 
 
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
+
+
+def is_volume(name: str) -> bool:
+    return name.lower().endswith(VOLUME_SUFFIXES)
 
 
 def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
@@ -35,7 +39,7 @@ def volumes_by_case(folder: Path, case: str) -> dict[str, list[Path]]:
     for parent, files in walk(folder):
         inside = parent.relative_to(folder.parent).as_posix()
         for name in files:
-            if re.search(f"{VOLUME_SUFFIX}$", name, re.IGNORECASE) and (match := last_case.match(f"{inside}/{name}")):
+            if is_volume(name) and (match := last_case.match(f"{inside}/{name}")):
                 found[match[1]].append(parent / name)
     return dict(sorted(found.items()))
 

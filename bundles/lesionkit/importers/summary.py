@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from lesionkit.cohort.patients import patient_key
 from lesionkit.errors import listing
 from lesionkit.importers.survey import Cohort, Survey
 from lesionkit.importers.tasks import Task
 
 _EXAMPLES = 3
-_DETAILED_EXAMPLES = 20
 
 
 def found_lines(cohort: Cohort, task: Task, survey: Survey, labels: Sequence[str | None]) -> Iterator[str]:
-    patients = {entry.patient_id for entry in survey.entries}
+    patients = {patient_key(entry.patient_id) for entry in survey.entries}
     yield f"Found {len(survey.entries)} case(s) of {len(patients)} patient(s)."
     counts = Counter(labels)
     classes = ", ".join(f"{counts[name]} {name}" for name in task.labels.classes)
@@ -29,9 +29,7 @@ def found_lines(cohort: Cohort, task: Task, survey: Survey, labels: Sequence[str
 def left_out_lines(survey: Survey) -> Iterator[str]:
     for reason, cases in survey.left_out.items():
         detailed = any(case.endswith(")") for case in cases)
-        yield f"Left out {len(cases)}, {reason}:" + (
-            listing(cases, _DETAILED_EXAMPLES) if detailed else f" {_some(cases)}"
-        )
+        yield f"Left out {len(cases)}, {reason}:" + (listing(cases, len(cases)) if detailed else f" {', '.join(cases)}")
 
 
 def _some(cases: Sequence[str]) -> str:

@@ -24,6 +24,7 @@ class Request:
     tables: Sequence[Path] = ()
     masks: Path | None = None
     time_points: str = ""
+    columns: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
