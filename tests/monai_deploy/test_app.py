@@ -107,6 +107,7 @@ def test_dicom_gets_a_report_in_its_own_study(packed, phantoms, tmp_path, output
         image.save_as(file)
     bundle = shutil.copytree(packed(STAGE2), tmp_path / "bundle")
     (bundle / "models/model.ts").write_text("An export that the app must not prefer to the weights")
+    (bundle / "lesionkit/__init__.py").write_text("raise ImportError('The copy of another release')")
 
     result = answer(start(bundle, tmp_path / "study", output, "--mask", case["mask"]), output)
     report = dcmread(output / "result.dcm")

@@ -11,6 +11,7 @@ from lesionkit.errors import UserError
 from lesionkit.imaging.loading import read_volume
 from tests.dicom import write_series
 from tests.helpers import BRAIN, sample_data, table
+from tests.importers.series_names import PAIRS
 from tools.monai_deploy.choice import choose_series
 from tools.monai_deploy.rules import sequence_of
 from tools.monai_deploy.series import VolumeFile, find_series
@@ -19,36 +20,6 @@ PROSTATE = ["t2", "adc"]
 AXIAL = np.diag([0.5, 0.5, 3, 1])
 SAGITTAL = AXIAL[[2, 0, 1, 3]]
 STUDY = generate_uid()
-NAMES = {
-    "t2": ["t2_tse_tra", "AX T2 FRFSE", "T2W_TSE", "Brats18_TCIA01_425_1_t2.nii.gz", "10000_1000000_t2w.mha"],
-    "adc": ["ep2d_diff_tra_DYNDIST_MIX_ADC", "dADC", "Apparent Diffusion Coefficient (mm2/s)", "adc.nii"],
-    "flair": ["AX T2 FLAIR", "t2_tirm_tra_dark-fluid", "T2FLAIR", "BraTS-MET-00110-000-t2f.nii.gz", "Sag FLAIR"],
-    "t1": [
-        "t1_mprage_sag",
-        "T1 FLAIR",
-        "T1 pre-contrast",
-        "T1 w/o contrast",
-        "T1 post-op",
-        "T1 ohne KM",
-        "sub-01_T1w.nii.gz",
-        "a-t1n.nii",
-    ],
-    "t1c": [
-        "T1+C",
-        "T1 C+",
-        "AX T1 POST",
-        "t1_mprage_KM",
-        "a_t1ce.nii.gz",
-        "a-t1c.nii.gz",
-        "a_T1GD.nii",
-        "sub-01_ce-gad_T1w.nii",
-    ],
-    None: [
-        *["t2_tse_sag", "t2_tse_cor", "t2_localizer", "T2* GRE", "t2_swi_tra", "T2 map", "T1 post SUB", "T2 STIR"],
-        *["T1 C-", "pre_treatment_t1c.nii"],
-        *["ep2d_diff_tra_DYNDISTCALC_BVAL", "eADC", "Exponential Apparent Diffusion Coefficient", "t2_mask.nii.gz", ""],
-    ],
-}
 
 
 def series(folder, description, number=1, affine=AXIAL, study=STUDY, **tags):
@@ -66,10 +37,11 @@ def numbers(chosen):
     return {sequence: one.number for sequence, one in chosen.items()}
 
 
-@pytest.mark.parametrize(("sequence", "name"), [(key, name) for key, names in NAMES.items() for name in names])
+@pytest.mark.parametrize(("name", "sequence"), [pair for pair in PAIRS if pair[1] != "mask"])
 def test_a_name_tells_the_sequence(tmp_path, sequence, name):
     series(tmp_path, name)
     assert sequence_of(*find_series(tmp_path)) == sequence
+    assert sequence_of(VolumeFile(tmp_path / f"{name.replace('/', '_')}.nii.gz")) == sequence
 
 
 @pytest.mark.parametrize(

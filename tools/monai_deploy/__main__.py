@@ -1,10 +1,10 @@
-"""The command line. It imports lesionkit late, because the copy to use is the bundle's own."""
+"""The command line of `tools/monai_deploy/start`."""
 
 import argparse
 import gc
-import sys
 from pathlib import Path
 
+from lesionkit.errors import plain_exit
 from tools.monai_deploy.request import JSON_RESULT, SR_RESULT, Request
 
 _LESION_OPTIONS = ("mask", "mask_value", "point_lps", "point_ras")
@@ -50,15 +50,7 @@ def _request() -> Request:
 
 def main() -> None:
     request = _request()
-    try:
-        request.remove_results()
-    except OSError as error:
-        sys.exit(f"Error: Cannot write to {request.output}: {error.strerror}.")
-    if not (request.bundle / "lesionkit" / "models.py").is_file():
-        sys.exit(f"Error: {request.bundle} is not a packed bundle's folder. `lesionkit pack` makes one.")
-    sys.path.insert(0, str(request.bundle))
-    from lesionkit.errors import plain_exit
-    from tools.monai_deploy.app import classify
+    from tools.monai_deploy.app import classify  # It takes seconds, which --help need not wait for.
 
     gc.freeze()  # The collector would spend seconds on what was just imported.
     with plain_exit():

@@ -12,12 +12,14 @@ from pydicom.uid import generate_uid
 
 from lesionkit.errors import UserError
 from lesionkit.files import read_json
+from lesionkit.models import holds_model
 from lesionkit.workflows.config import Config
 from lesionkit.workflows.runner import INFERENCE, load_config
 from tools.monai_deploy.choice import choose_series
 from tools.monai_deploy.operators import DescribeResultOperator, LesionBundleOperator, ReadStudyOperator
 from tools.monai_deploy.report import selected_for_sr
 from tools.monai_deploy.request import JSON_RESULT, SR_RESULT, Request
+from tools.monai_deploy.results import remove_results
 from tools.monai_deploy.series import Series
 
 
@@ -65,6 +67,9 @@ def _ports(*names: str) -> set[tuple[str, str]]:
 
 def classify(request: Request) -> str:
     """Run the app, move its results into place once all are whole, and return the JSON."""
+    remove_results(request)
+    if not holds_model(request.bundle / "models"):
+        raise UserError(f"{request.bundle} is not the folder of a bundle with its model. `lesionkit pack` makes one.")
     if not request.lesion.keys() & {"mask", "point_lps", "point_ras"}:
         raise UserError("Say where the lesion is, with --mask, --point_lps or --point_ras.")
     bundle = load_config(request.bundle, INFERENCE)

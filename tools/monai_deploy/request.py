@@ -16,8 +16,3 @@ class Request:
     """The user's own choice of series, by sequence."""
     lesion: Mapping[str, str]
     """Those of `mask`, `mask_value`, `point_lps` and `point_ras` that were given, as in a manifest."""
-
-    def remove_results(self) -> None:
-        """An earlier case's result must not pass for that of a run that fails."""
-        for name in (JSON_RESULT, SR_RESULT):
-            (self.output / name).unlink(missing_ok=True)

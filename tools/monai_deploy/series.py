@@ -1,22 +1,19 @@
 """Finding the series in a study's folder, and reading one with lesionkit's reader."""
 
 import os
-import tempfile
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydicom import Dataset, dcmread
 
 from lesionkit.errors import UserError
-from lesionkit.imaging.itk_formats import IO_BY_SUFFIX
-from lesionkit.imaging.loading import read_volume
+from lesionkit.imaging.dicom import read_dicom_files
+from lesionkit.imaging.loading import VOLUME_SUFFIXES, read_volume
 from lesionkit.imaging.volume import Volume
-
-_VOLUME_SUFFIXES = (".nii", ".nii.gz", *IO_BY_SUFFIX)
 
 
 @dataclass(frozen=True)
@@ -78,21 +75,8 @@ class DicomSeries:
         }
 
     def read(self) -> Volume:
-        """The SDK's own reader overlooks a missing slice. lesionkit's takes a folder, so it gets one of links."""
-        with tempfile.TemporaryDirectory() as scratch:
-            links = {
-                Path(scratch, f"{index}_{file.name}"): file
-                for index, file in enumerate((*self.files, *self.unidentified))
-            }
-            for link, file in links.items():
-                link.symlink_to(file.absolute())
-            try:
-                return replace(read_volume(scratch), name=str(self))
-            except UserError as error:
-                message = str(error)
-        for link, file in links.items():
-            message = message.replace(str(link), str(file)).replace(link.name, file.name)
-        raise UserError(message.replace(scratch, str(self)))
+        """The SDK's own reader overlooks a missing slice."""
+        return read_dicom_files([*self.files, *self.unidentified], str(self))
 
 
 Series = VolumeFile | DicomSeries
@@ -107,9 +91,9 @@ def find_series(place: Path) -> list[Series]:
     members: dict[str, list[Path]] = defaultdict(list)
     unidentified = []
     for file in _files(place):
-        if file.name.lower().endswith(_VOLUME_SUFFIXES):
+        if file.name.lower().endswith(VOLUME_SUFFIXES):
             found.append(VolumeFile(file))
-        elif (header := _header(file)) is None:
+        elif (header := read_header(file)) is None:
             unidentified.append(file)
         elif header.get("Modality") == "MR" and "Rows" in header:
             headers.setdefault(header.SeriesInstanceUID, header)
@@ -136,7 +120,7 @@ def _files(place: Path) -> Iterator[Path]:
                 yield file
 
 
-def _header(file: Path) -> Dataset | None:
+def read_header(file: Path) -> Dataset | None:
     """None if the file is not DICOM, or is cut off too early to tell its series."""
     with file.open("rb") as stream, warnings.catch_warnings():
         warnings.simplefilter("ignore")
