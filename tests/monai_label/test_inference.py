@@ -43,15 +43,25 @@ def test_a_4d_file_is_read_in_the_models_order_or_the_named_one(server, case, by
         assert answer["inputs"]["flair"].startswith(f"channel {order.index('flair')} ")
 
 
-def test_listed_and_uploaded_files_are_bound_by_name(server, case, by_runner, tmp_path):
+def test_listed_and_uploaded_files_are_bound_by_name(server, studies, case, by_runner):
     row = case()
     names = {"P1_T1_post": "t1c", "P1-t1n": "t1", "P1_T2_FLAIR": "flair", "P1_t2w": "t2"}
-    case_folder(tmp_path / "scans", {name: row[sequence] for name, sequence in names.items()})
-    paths, mask = [tmp_path / "scans" / f"{name}.nii.gz" for name in names], {"label": row["mask"]}
+    case_folder(studies / "scans", {name: row[sequence] for name, sequence in names.items()})
+    paths, mask = [studies / "scans" / f"{name}.nii.gz" for name in names], {"label": row["mask"]}
     session = server.json("PUT", "/session/", form=[("files", path) for path in paths])["session_id"]
     assert server.infer(IDH, paths, mask)["probabilities"] == same(by_runner()[1])
     assert server.infer(IDH, uploads=mask, session_id=session)["probabilities"] == same(by_runner()[1])
-    assert "t2 are missing" in server.refusal(IDH, [*paths[:3], tmp_path / "other.nii.gz"], mask)
+    assert "t2 are missing" in server.refusal(IDH, [*paths[:3], studies / "other.nii.gz"], mask)
+    doubtful = [studies / f"{name}.nii.gz" for name in ("t2_fl2d", "t1_C-", "t2_me2d", "t1_sub")]
+    assert "are missing" in server.refusal(IDH, doubtful, mask)
+
+
+def test_vendors_names_are_read_as_everywhere_else(server, studies, case, by_runner):
+    names = {"t2_tse_dark-fl": "flair", "t2_tse": "t2", "t2_fl2d": "t1", "AX T1 SE": "t1", "AX T1 SE +C": "t1c"}
+    image = case_folder(
+        studies / "vendor", {name: case()[column] for name, column in (names | {"seg": "mask"}).items()}
+    )
+    assert server.infer(IDH, image)["probabilities"] == same(by_runner()[1])
 
 
 def test_a_point_stands_for_a_prostate_mask(server, studies, case, packed):

@@ -2,8 +2,9 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from monailabel.config import settings
 from monailabel.interfaces.app import MONAILabelApp
 from monailabel.tasks.activelearning.first import First
 from monailabel.tasks.activelearning.random import Random
@@ -14,6 +15,7 @@ from lesionkit.errors import UserError, choice, plain_exit
 from tools.monai_label.datastore import CaseDatastore
 from tools.monai_label.inference import Classify, MapCodes
 from tools.monai_label.served_bundle import ServedBundle
+from tools.monai_label.sessions import ConfinedSessions
 from tools.monai_label.training import Train
 
 
@@ -33,7 +35,21 @@ class LesionApp(MONAILabelApp):
                 bundle.predictor()
 
     def init_datastore(self) -> CaseDatastore:
-        return CaseDatastore(self.studies, {name for bundle in self.bundles.values() for name in bundle.sequences})
+        sequences = {tuple(bundle.sequences) for bundle in self.bundles.values()}
+        uploads = [self.conf["uploads"], self._load_sessions(load=True).store_path]
+        return CaseDatastore(self.studies, sequences, [Path(folder) for folder in uploads])
+
+    def _load_sessions(self, load: bool = False) -> Any:
+        return (
+            ConfinedSessions(settings.MONAI_LABEL_SESSION_PATH, settings.MONAI_LABEL_SESSION_EXPIRY) if load else None
+        )
+
+    def bundle_path(self, model: str) -> str:
+        """Label's background tasks import from this folder. If the app named none, a request could."""
+        return str(Path(lesionkit.__file__).parents[1])
+
+    def infer_wsi(self, request: dict[str, Any], datastore: CaseDatastore | None = None) -> NoReturn:
+        raise UserError("These models take MRI, not whole-slide images.")
 
     def init_infers(self) -> dict[str, Classify | MapCodes]:
         return {

@@ -12,8 +12,10 @@ from lesionkit.cohort.manifest import column_name
 from lesionkit.errors import UserError
 from lesionkit.imaging.loading import read_volume
 from lesionkit.imaging.volume import Volume
+from lesionkit.importers.series_names import names_a_scan
 from tools.monai_label.datastore import CaseDatastore
-from tools.monai_label.file_names import by_name, named
+from tools.monai_label.file_names import candidates
+from tools.monai_label.places import Places
 
 Scan = Path | Volume
 """A file, or one channel of a 4D file."""
@@ -35,30 +37,42 @@ def bind_case(request: Mapping[str, Any], sequences: Sequence[str], datastore: C
     if isinstance(source, str) and datastore.holds(source):
         # Only a final label is a mask: a code map from stage 1 may be stored under another tag.
         info, stored_mask = datastore.get_image_info(source), datastore.get_label_uri(source, DefaultLabelTag.FINAL)
-        source = info["path"]
-    found = _files(source, sequences, request.get("sequences") or info.get("sequences") or sequences)
+        source = datastore.image_path(source)
+    found = _files(source, sequences, request.get("sequences") or info.get("sequences") or sequences, datastore.places)
     if missing := [name for name in sequences if name not in found]:
         raise UserError(
             f"The sequence(s) {', '.join(missing)} are missing. This model needs {', '.join(sequences)}, "
-            f"and each file's name must end in its sequence, as in {missing[0]}.nii.gz."
+            f"and each file's name must say its sequence, as in {missing[0]}.nii.gz."
         )
-    lesion = _lesion(request, {**info, "mask": stored_mask or found.get("mask")})
-    return BoundCase({name: found[name] for name in sequences}, lesion)
+    drawn = request.get("label") and str(datastore.places.allowed(request["label"]))
+    if "mask" in found and not (drawn or stored_mask or request.get("stored_lesion") is False):
+        stored_mask = _only("mask", found["mask"])
+    lesion = _lesion({**request, "mask": drawn}, {**info, "mask": stored_mask})
+    return BoundCase({name: _only(name, found[name]) for name in sequences}, lesion)
 
 
-def _files(source: Any, sequences: Sequence[str], order: Any) -> Mapping[str, Scan]:
+def _files(source: Any, sequences: Sequence[str], order: Any, places: Places) -> Mapping[str, Sequence[Scan]]:
+    """The candidates for each sequence, and for the mask."""
     if isinstance(source, dict):
-        return {column_name(name): Path(str(path)) for name, path in source.items()}
+        return {column_name(name): [places.allowed(path)] for name, path in source.items()}
     if isinstance(source, list):
-        paths = [Path(str(path)) for path in source]
-        if any(named(path, sequences) for path in paths):
-            return by_name(paths, sequences)
+        paths = [places.allowed(path) for path in source]
+        if any(names_a_scan(path.name) for path in paths) or candidates(paths, sequences):
+            return candidates(paths, sequences)
         if len(paths) != len(names := _names(order)):
             raise UserError(f"{len(paths)} file(s) were given. The sequences are {', '.join(names)}, in that order.")
-        return dict(zip(names, paths, strict=True))
-    if not source or not (path := Path(str(source))).exists():
-        raise UserError(f"There is no image {source!r} in the studies, nor a session or file of that name.")
-    return by_name(path.iterdir(), sequences) if path.is_dir() else _channels(path, _names(order))
+        return {name: [path] for name, path in zip(names, paths, strict=True)}
+    if not source or not (path := places.allowed(source)).exists():
+        raise UserError(f"There is no image {source!r} in the studies, nor a session of that name.")
+    if path.is_dir():
+        return candidates(path.iterdir(), sequences, path.name)
+    return {name: [channel] for name, channel in _channels(path, _names(order)).items()}
+
+
+def _only(column: str, scans: Sequence[Scan]) -> Scan:
+    if len(scans) > 1:
+        raise UserError(f"Both {scans[0].name} and {scans[1].name} are named as {column}. Keep one.")
+    return scans[0]
 
 
 def _names(order: Any) -> list[str]:
@@ -85,7 +99,7 @@ def _lesion(request: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, 
     def filled(values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: values[name] for name in LESION_COLUMNS if values.get(name) not in (None, "")}
 
-    given, kept = filled({**request, "mask": request.get("label")}), filled(stored)
+    given, kept = filled(request), filled(stored)
     if "mask" in given or request.get("stored_lesion") is False:
         kept = {}  # The stored point and mask_value describe the stored mask, and not a new drawing.
     elif given.keys() & _POINTS:

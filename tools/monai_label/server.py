@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -22,10 +23,11 @@ from lesionkit.files import write_text
 
 
 def serve(studies: Path, bundles: Sequence[str], work_dir: Path, host: str, port: int, device: str | None) -> None:
-    conf = {"bundles": [str(bundle_folder(bundle)) for bundle in bundles], "device": device}
+    uploads = tempfile.TemporaryDirectory(prefix="lesionkit-uploads-")
+    tempfile.tempdir = uploads.name  # Label saves each upload as a temporary file, and passes on only its path.
+    conf = {"bundles": [str(bundle_folder(bundle)) for bundle in bundles], "device": device, "uploads": uploads.name}
     _configure(APP_DIR=str(work_dir), STUDIES=str(studies), APP_CONF=conf, SERVER_PORT=port)
-    # Label writes its logs beside the app's main.py, so that file goes where the user's files are.
-    write_text(work_dir / "main.py", "from tools.monai_label.app import LesionApp\n")
+    _write_main(work_dir / "main.py")
     app_instance().load_models()
 
     # By default, Label lets any web page that the user has open read its answers, scans included.
@@ -39,6 +41,15 @@ def serve(studies: Path, bundles: Sequence[str], work_dir: Path, host: str, port
         uvicorn.run(app, host=host, port=port, log_config=init_log_config(None, str(work_dir), "app.log"))
     finally:
         AsyncTask.stop("train")
+        uploads.cleanup()
+
+
+def _write_main(path: Path) -> None:
+    """Label writes its logs beside the app's main.py, so that file goes where the user's files are."""
+    code = "from tools.monai_label.app import LesionApp\n"
+    if path.exists() and path.read_bytes() != code.encode():
+        raise UserError(f"{path} is not this app's, and would be written over. Choose another --work_dir.")
+    write_text(path, code)
 
 
 def _configure(**values: object) -> None:

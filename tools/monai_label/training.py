@@ -22,7 +22,7 @@ from tools.monai_label.served_bundle import OWN_MODEL, ServedBundle
 
 SCRATCH = "scratch"
 
-_ADDED_BY_LABEL = ("model", "gpus", "local_rank")
+_ADDED_BY_LABEL = ("model", "gpus", "local_rank", "bundle_path")
 _FIXED = (*PATHS, *FILLED_BY_WORKFLOWS, "overwrite", "bundle_name")
 _SHOWN = ("epochs", "batch_size", "learning_rate", "folds")
 _HEADLINE = ("auc", "f1", "mcc", "accuracy", "mse", "codes_used", "perplexity")
