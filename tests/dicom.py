@@ -1,8 +1,9 @@
-"""Writing small DICOM series with pydicom, a library independent of the one that reads them."""
+"""Writing small DICOM series."""
 
 import numpy as np
+from pydicom import dcmread
 from pydicom.dataset import Dataset, FileMetaDataset
-from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
 
 def write_series(folder, data, affine, names=None, slope=1, description="t2_tse_tra", study=None):
@@ -29,3 +30,39 @@ def write_series(folder, data, affine, names=None, slope=1, description="t2_tse_
         files.append(folder / (names[index] if names else f"{index:03d}.dcm"))
         image.save_as(files[-1], enforce_file_format=True)
     return files
+
+
+def edit(files, **values):
+    """Set elements in each file. None removes one."""
+    for file in files:
+        image = dcmread(file)
+        for keyword, value in values.items():
+            image.pop(keyword) if value is None else setattr(image, keyword, value)
+        image.save_as(file)
+
+
+def write_enhanced(path, files):
+    """The slices in `files` as the frames of one enhanced file, in that order."""
+
+    def group(source, **sequences):
+        item = Dataset()
+        for sequence, keywords in sequences.items():
+            setattr(item, sequence, [Dataset({source[key].tag: source[key] for key in keywords if key in source})])
+        return item
+
+    slices, image = [dcmread(file) for file in files], dcmread(files[0])
+    own = {
+        "PlanePositionSequence": ["ImagePositionPatient"],
+        "PixelValueTransformationSequence": ["RescaleSlope", "RescaleIntercept"],
+    }
+    shared = {"PlaneOrientationSequence": ["ImageOrientationPatient"], "PixelMeasuresSequence": ["PixelSpacing"]}
+    image.PerFrameFunctionalGroupsSequence = [group(one, **own) for one in slices]
+    image.SharedFunctionalGroupsSequence = [group(slices[0], **shared)]
+    for keywords in (own | shared).values():
+        for keyword in keywords:
+            image.pop(keyword, None)
+    image.SOPClassUID, image.NumberOfFrames = EnhancedMRImageStorage, len(slices)
+    image.PixelData = b"".join(one.PixelData for one in slices)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save_as(path, enforce_file_format=True)
+    return path

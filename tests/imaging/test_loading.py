@@ -1,42 +1,17 @@
 import gzip
-import shutil
 
 import nibabel as nib
 import numpy as np
-import pydicom
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.spatial.transform import Rotation
 
 from lesionkit.errors import UserError
 from lesionkit.imaging.lesion import locate_lesion
 from lesionkit.imaging.loading import LoadImagesd, read_volume
 from tests.dicom import write_series
 from tests.helpers import brain_crop, sample_data, save, saved, small_brain, table
-
-DATA = np.random.default_rng(0).integers(0, 500, (9, 8, 7)).astype(np.int16) * 2
-AFFINE = nib.affines.from_matvec(Rotation.from_rotvec([0.4, 0.1, -0.2]).as_matrix() * [-0.6, -0.8, 3], [12, -30, 4])
-
-
-def write_with_itk(path, data, affine):
-    import itk
-
-    lps = np.diag([-1, -1, 1, 1]) @ affine
-    image = itk.image_from_array(np.ascontiguousarray(data.T))
-    image.SetSpacing(nib.affines.voxel_sizes(lps).tolist())
-    image.SetOrigin(lps[:3, 3].tolist())
-    image.SetDirection(np.ascontiguousarray(lps[:3, :3] / nib.affines.voxel_sizes(lps)))
-    itk.imwrite(image, str(path))
-    return str(path)
-
-
-def assert_reads_as(path, data=DATA, affine=AFFINE):
-    volume = read_volume(path).canonical()
-    expected = nib.as_closest_canonical(nib.Nifti1Image(np.asarray(data, float), affine))
-    np.testing.assert_allclose(volume.data, expected.get_fdata(), rtol=1e-5)
-    np.testing.assert_allclose(volume.affine, expected.affine, atol=2e-3)
-    return volume
+from tests.imaging.volumes import AFFINE, DATA, assert_reads_as, write_with_itk
 
 
 @settings(max_examples=8)
@@ -80,37 +55,6 @@ def test_the_sform_wins_over_a_distant_qform_with_a_warning(tmp_path):
     image.set_qform(AFFINE + 20 * np.eye(4, k=3), code=1, update_affine=False)
     nib.save(image, tmp_path / "two.nii")
     assert "two.nii are 20 mm apart" in assert_reads_as(tmp_path / "two.nii").notes[0]
-
-
-def test_dicom_is_sorted_by_position_whatever_the_folder_holds(tmp_path):
-    state = pydicom.dcmread(write_series(tmp_path, DATA, AFFINE, names=list("gcaefbd"), slope=2)[0])
-    del state.PixelData
-    state.SOPClassUID = pydicom.uid.GrayscaleSoftcopyPresentationStateStorage
-    state.save_as(tmp_path / "PS_0001", enforce_file_format=True)
-    for stray in ("notes.txt", "Thumbs.db", ".DS_Store", "._a", "README", "DICOMDIR"):
-        (tmp_path / stray).write_text("not an image")
-    assert_reads_as(tmp_path)
-
-
-def test_faulty_dicom_is_refused(tmp_path):
-    write_series(tmp_path / "gap", DATA, AFFINE)[3].unlink()
-    write_series(tmp_path / "two", DATA, AFFINE)
-    write_series(tmp_path / "two", DATA, AFFINE, names=list("abcdefg"), description="adc")
-    last = write_series(tmp_path / "cut", DATA, AFFINE)[-1]
-    last.write_bytes(last.read_bytes()[:-40])
-    for file in write_series(tmp_path / "twice", DATA, AFFINE):
-        shutil.copy(file, file.with_suffix(".copy"))
-    (tmp_path / "empty").mkdir()
-    messages = {
-        "gap": "gap of 6.0 mm.*others are 3.0 mm apart",
-        "two": r"2 series: t2_tse_tra \(7 files.*adc \(7 files",
-        "cut": "006.dcm is truncated",
-        "twice": r"shape \(9, 8, 7, 2\)",
-        "empty": "empty is not NIfTI",
-    }
-    for name, message in messages.items():
-        with pytest.raises(UserError, match=message):
-            read_volume(tmp_path / name)
 
 
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.mha", "a.nrrd"])

@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import os
-import pickle
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -17,6 +16,8 @@ from monai.transforms import Transform
 from lesionkit.cohort.case import Case
 from lesionkit.errors import UserError
 from lesionkit.files import digest, replacing
+from lesionkit.imaging.loading import files_of
+from lesionkit.imaging.transform_version import transforms_version
 
 Facts = dict[str, Any]
 """What `CropLesiond` says of a crop, with the entry's `stored_shape` and `checksum`."""
@@ -33,36 +34,22 @@ def _code_version() -> str:
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
 
 
-def _settings_version(transforms: Sequence[Transform]) -> str:
-    stream = io.BytesIO()
-    pickler = pickle.Pickler(stream, protocol=4)
-    pickler.fast = True  # Without the memo, equal settings give equal bytes.
-    pickler.dump(list(transforms))
-    return hashlib.sha256(stream.getvalue()).hexdigest()
-
-
 def _file_version(value: str) -> list[Any]:
-    """Size and times of a file, or of each file in a folder. The change time catches copies that keep the other."""
-    path = Path(value)
+    """Size and times of each file that is read. The change time catches copies that keep the other."""
     try:
-        if path.is_dir():
-            files = sorted(path.iterdir())
-        elif path.suffix.lower() in (".mhd", ".nhdr"):  # Their voxels lie in a file beside them.
-            files = sorted(file for file in path.parent.iterdir() if file.name.startswith(path.stem))
-        else:
-            files = [path]
+        files = files_of(Path(value))
         return [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in files]
     except (OSError, ValueError):
         return []  # Reading it will give the message.
 
 
 class CropCache:
-    """The results of `transforms`, rebuilt when a file, a setting or the entry itself has changed."""
+    """The results of `transforms`, rebuilt when a file, a setting, their code or the entry itself has changed."""
 
     def __init__(self, transforms: Sequence[Transform], folder: str | Path) -> None:
         self.transforms = list(transforms)
         self.folder = Path(folder)
-        self._version = [_code_version(), _settings_version(transforms)]
+        self._version = [_code_version(), transforms_version(transforms)]
 
     def entry(self, case: Case) -> Path:
         files = {key: _file_version(value) for key, value in case.inputs.items() if Path(value).is_absolute()}

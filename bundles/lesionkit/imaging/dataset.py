@@ -1,6 +1,7 @@
 """Cases as crops, prepared in parallel and kept in the cache."""
 
 import copy
+import pickle
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import takewhile
@@ -16,7 +17,7 @@ from lesionkit.cohort.case import Case
 from lesionkit.errors import UserError
 from lesionkit.imaging.cache import CropCache, Facts
 from lesionkit.imaging.finishing import FinishingTransform
-from lesionkit.parallel import on_all_cores
+from lesionkit.parallel import in_threads, on_all_cores
 
 
 def _facts_or_problem(cache: CropCache, job: tuple[Case, Path]) -> Facts | str:
@@ -24,6 +25,14 @@ def _facts_or_problem(cache: CropCache, job: tuple[Case, Path]) -> Facts | str:
         return cache.build(*job)[0]
     except UserError as error:
         return str(error)
+
+
+def _pickles(cache: CropCache) -> bool:
+    """A `lambda` among the transforms cannot be sent to another process."""
+    try:
+        return bool(pickle.dumps(cache))
+    except (pickle.PicklingError, AttributeError):
+        return False
 
 
 class CropDataset(torch.utils.data.Dataset):
@@ -51,7 +60,8 @@ class CropDataset(torch.utils.data.Dataset):
             else:
                 jobs.append((case, entry))
         problems = {}
-        outcomes = on_all_cores(partial(_facts_or_problem, self.cache), jobs, self.workers)
+        in_parallel = on_all_cores if _pickles(self.cache) else in_threads
+        outcomes = in_parallel(partial(_facts_or_problem, self.cache), jobs, self.workers)
         progress = tqdm(outcomes, "Preparing", len(jobs), unit="case", delay=1, mininterval=1)
         for (case, _), outcome in zip(jobs, progress, strict=True):
             if isinstance(outcome, str):

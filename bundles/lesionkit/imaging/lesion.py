@@ -1,20 +1,23 @@
 """Finding the lesion, from a mask or a point."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from monai.data import MetaTensor
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from lesionkit.errors import UserError
 from lesionkit.imaging.loading import as_volume
-from lesionkit.imaging.volume import LPS_TO_RAS, Volume, position_text
+from lesionkit.imaging.masks import bounded, lesion_voxels
+from lesionkit.imaging.points import given_point
+from lesionkit.imaging.volume import Volume, position_text
 
 POINT_REACH_MM = 10.0
 """How far from a mask's component a point may lie, and still pick it."""
+_SECOND_FOCUS = 0.5  # Of the volume of the first.
 
 
 @dataclass(frozen=True)
@@ -44,72 +47,55 @@ class Lesion:
 def locate_lesion(data: Mapping[str, Any]) -> Lesion:
     """The largest 26-connected component of `mask`, or the one at the point, or else the point itself."""
     point = given_point(data)
+    images = {key: as_volume(image, key) for key, image in data.items() if _is_volume(image)}
+    _require_one_space(list(images.values()), point)
     if data.get("mask") is None:
         if point is None:
             raise UserError("there is no mask, and no point, to say where the lesion is")
         return Lesion(point)
-    mask = as_volume(data["mask"], "mask")
-    found = _bounded(Volume(_selected(mask, data.get("mask_value")), mask.affine, mask.name, mask.notes))
+    scan = next((image.grid for key, image in images.items() if key != "mask"), None)
+    found = lesion_voxels(as_volume(data["mask"], "mask"), data.get("mask_value"), scan)
     # Memory order is the fast order for scipy, and NIfTI's is the reverse of numpy's.
     components = ndimage.label(found.data.T, np.ones((3, 3, 3)))[0].T
     if point is None:
         sizes = np.bincount(components.T[found.data.T])
         candidates = np.flatnonzero(sizes == sizes.max())[:64]
+        found = replace(found, notes=(*found.notes, *_other_foci(sizes, found)))
     else:
         candidates = np.array([_component_at(point, components, found)])
-    parts = [_bounded(Volume(components == number, found.affine, mask.name, mask.notes)) for number in candidates]
+    parts = [bounded(replace(found, data=components == number)) for number in candidates]
     # Equal sizes are settled by position, which does not depend on how the mask was stored.
     return max((Lesion(_center_of_mass(part), part) for part in parts), key=lambda one: tuple(one.center.round(2)))
 
 
-def given_point(data: Mapping[str, Any]) -> np.ndarray | None:
-    points = [
-        apply_affine(to_ras, _three_numbers(key, data[key]))
-        for key, to_ras in (("point_ras", np.eye(4)), ("point_lps", LPS_TO_RAS))
-        if data.get(key) is not None
+def _is_volume(image: Any) -> bool:
+    return isinstance(image, MetaTensor) and (image.ndim == 3 or (image.ndim == 4 and len(image) == 1))
+
+
+def _require_one_space(images: Sequence[Volume], point: np.ndarray | None) -> None:
+    """A file with no orientation can only be matched voxel for voxel: a guess might mirror it against the others."""
+    unplaced = next((image for image in images if not image.oriented), None)
+    if unplaced is None:
+        return
+    apart = [
+        image.name
+        for image in images
+        if image.data.shape != unplaced.data.shape or not np.allclose(image.affine, unplaced.affine, atol=1e-3)
     ]
-    if len(points) == 2 and np.linalg.norm(points[0] - points[1]) > 1:
-        raise UserError(f"point_ras and point_lps disagree: {position_text(points[0])} and {position_text(points[1])}")
-    return points[0] if points else None
+    if apart or point is not None:
+        raise UserError(
+            f"{unplaced.name} does not state its orientation, so it cannot be matched with "
+            f"{apart[0] if apart else 'a point'}. Convert it again, to NIfTI with a qform or sform"
+        )
 
 
-def _three_numbers(key: str, value: Any) -> np.ndarray:
-    parts = value
-    if isinstance(value, str):
-        text = value.replace("−", "-").strip("()[] ")
-        parts = [part.replace(",", ".") for part in re.split(r"[,;]?\s+|;", text)]  # Commas may be decimal ones.
-        if len(parts) != 3:
-            parts = text.split(",")
-    try:
-        numbers = np.array([float(part) for part in parts])
-    except (TypeError, ValueError):
-        numbers = np.empty(0)
-    if len(numbers) != 3 or not np.isfinite(numbers).all():
-        raise UserError(f"{key} must be three numbers in mm, such as 25.7 31.9 -38.5, not {value!r}")
-    return numbers
-
-
-def _selected(mask: Volume, value: Any) -> np.ndarray:
-    if value is None:
-        selected = np.abs(mask.data) > 1e-4 if mask.data.dtype.kind == "f" else mask.data != 0
-    else:
-        try:
-            number = np.float32(str(value).replace(",", "."))
-        except ValueError:
-            raise UserError(f"mask_value must be a number, not {value!r}") from None
-        selected = np.abs(mask.data - number) < 1e-3
-    if not selected.any():
-        raise UserError(f"the mask {mask.name} " + ("is empty" if value is None else f"has no voxel of value {value}"))
-    return selected
-
-
-def _bounded(mask: Volume) -> Volume:
-    data, start = mask.data, [0, 0, 0]
-    for axis in np.argsort(np.abs(data.strides))[::-1]:
-        filled = np.flatnonzero(data.any(axis=tuple(other for other in range(3) if other != axis)))
-        start[axis] = filled[0]
-        data = data[(slice(None),) * axis + (slice(filled[0], filled[-1] + 1),)]
-    return Volume(data, mask.grid.part(start, data.shape).affine, mask.name, mask.notes)
+def _other_foci(sizes: np.ndarray, mask: Volume) -> Iterator[str]:
+    large = np.sort(sizes[sizes >= _SECOND_FOCUS * sizes.max()])[::-1] * mask.grid.voxel_ml
+    if len(large) > 1:
+        yield (
+            f"the mask has {len(large)} large foci: the largest ({large[0]:.3g} ml) was used, and the second "
+            f"({large[1]:.3g} ml) was left out. Give a point to choose"
+        )
 
 
 def _center_of_mass(mask: Volume) -> np.ndarray:

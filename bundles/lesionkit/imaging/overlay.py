@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lesionkit.imaging.resample import resample
+from lesionkit.imaging.resample import interpolate
 from lesionkit.imaging.volume import Grid, Volume
 
 
@@ -16,5 +16,5 @@ def onto_scan(values: np.ndarray, crop: Grid, scan: Grid, order: int) -> np.ndar
     box = Grid.around(crop.center, crop.affine[:3, :3], crop.shape, (2, 2, 2))
     covered = Volume(result, scan.affine).window(box)
     if covered.data.size:
-        covered.data[...] = np.nan_to_num(resample(source, covered.grid, order)[0])
+        covered.data[...] = np.nan_to_num(interpolate(source.window(covered.grid), covered.grid, order)[0])
     return result

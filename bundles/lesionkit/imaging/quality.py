@@ -7,18 +7,19 @@ import numpy as np
 from nibabel.affines import apply_affine
 
 from lesionkit.errors import UserError
+from lesionkit.imaging.background import raised_background
 from lesionkit.imaging.lesion import Lesion
 from lesionkit.imaging.volume import Grid, Volume, position_text
 
 _TISSUE_LEVEL = 0.05  # Of the scan's range of intensities, above its background.
 _TISSUE_REACH_MM = 10.0
-_SAMPLES_AN_AXIS = 24
+_ORGAN_ML = 150.0  # Under this, a mask of all the tissue may be a lesion that was cut out.
+_MAX_LESION_ML = 1000.0
 
 
 def _thinned(volume: Volume) -> Volume:
-    steps = [max(1, side // _SAMPLES_AN_AXIS) for side in volume.data.shape]
-    data = volume.data[:: steps[0], :: steps[1], :: steps[2]].astype(np.float32)
-    return Volume(np.nan_to_num(data, posinf=0, neginf=0), volume.affine @ np.diag([*steps, 1]))
+    sample = volume.thinned()
+    return Volume(np.nan_to_num(sample.data, posinf=0, neginf=0), sample.affine)
 
 
 def require_lesion_in_tissue(key: str, volume: Volume, lesion: Lesion, extent: float) -> None:
@@ -33,8 +34,14 @@ def require_lesion_in_tissue(key: str, volume: Volume, lesion: Lesion, extent: f
     near_low, near_high = np.percentile(_thinned(nearby).data, [0, 100])
     if near_low == near_high and low == high:
         raise UserError(f"{key} ({volume.name}) is blank or constant round {where}")
-    if near_high <= low + _TISSUE_LEVEL * (high - low) or near_low == near_high == 0:
+    empty = near_low == near_high and near_low in (0, raised_background(volume))
+    if empty or near_high <= low + _TISSUE_LEVEL * (high - low):
         raise UserError(f"{where} is far from all tissue in {scan}")
+    if lesion.mask and (size := lesion.volume_ml or 0) > _ORGAN_ML:
+        sample = _thinned(volume)
+        tissue = apply_affine(sample.affine, np.argwhere(sample.data != sample.data[0, 0, 0]))
+        if size > _MAX_LESION_ML or lesion.mask.at(tissue).sum() > 0.8 * len(tissue):
+            raise UserError(f"{lesion.mask.name} is not a mask of a lesion: with {size:.0f} ml, it marks a whole organ")
 
 
 def brain_notes(volumes: Mapping[str, Volume]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from lesionkit.imaging.background import with_dark_background
 from lesionkit.imaging.volume import Grid, Volume
 
 _EXACT_VOXELS = 2e-3  # Headers are rounded, so grids that agree this well are the same grid.
@@ -10,11 +11,16 @@ _SPLINE_MARGIN = 6  # A cubic spline's reach has fallen to 4e-4 by this many vox
 
 
 def resample(volume: Volume, grid: Grid, order: int) -> tuple[np.ndarray, int]:
-    """Float32 values on `grid`, NaN outside the scan, and the number of non-finite voxels that were filled in.
+    """A scan's values on `grid` in float32, NaN outside it, and the number of non-finite voxels that were filled in.
 
     `order` is that of the B-spline: 1 is linear, 3 is cubic. Only the voxels near `grid` are touched.
     """
     window = volume.window(grid, _SPLINE_MARGIN if order > 1 else 0)
+    return interpolate(with_dark_background(window, volume), grid, order)
+
+
+def interpolate(window: Volume, grid: Grid, order: int) -> tuple[np.ndarray, int]:
+    """The same for a map that is no scan, all of which is near `grid`."""
     if not window.data.size:
         return np.full(grid.shape, np.nan, np.float32), 0
     values, holes = _finite(window.data)

@@ -14,6 +14,7 @@ from lesionkit.errors import UserError
 MAX_VOXELS = 2**30
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 EXPORT_AS_LABEL_MAP = "Export the lesion as a label map in NIfTI or NRRD, for example from 3D Slicer"
+_SAMPLES_AN_AXIS = 24
 
 
 def position_text(point: np.ndarray) -> str:
@@ -44,6 +45,14 @@ class Grid:
     @property
     def corners(self) -> np.ndarray:
         return apply_affine(self.affine, list(product(*((0, side - 1) for side in self.shape))))
+
+    @property
+    def voxel_ml(self) -> float:
+        return float(abs(np.linalg.det(self.affine)) / 1000)
+
+    @property
+    def volume_ml(self) -> float:
+        return self.voxel_ml * math.prod(self.shape)
 
     def indices(self, points: np.ndarray) -> np.ndarray:
         return apply_affine(np.linalg.inv(self.affine), points)
@@ -99,6 +108,12 @@ class Volume:
         turn = orientations.io_orientation(self.affine)
         affine = self.affine @ orientations.inv_ornt_aff(turn, self.data.shape[:3])
         return replace(self, data=orientations.apply_orientation(self.data, turn), affine=affine)
+
+    def thinned(self) -> "Volume":
+        """An even sample of its voxels in float32, for checks that must cost little."""
+        steps = [max(1, side // _SAMPLES_AN_AXIS) for side in self.data.shape]
+        data = self.data[:: steps[0], :: steps[1], :: steps[2]].astype(np.float32)
+        return Volume(data, self.affine @ np.diag([*steps, 1]))
 
     def window(self, grid: Grid, margin: int = 0) -> "Volume":
         """A view of the voxels that cover `grid`. It is empty if they do not meet."""
