@@ -65,9 +65,10 @@ def _opened(path: Path) -> Any:
 
 
 def _header(path: Path, block: bytes, paired: bool) -> Any:
-    for kind in (nib.Nifti1Header, nib.Nifti2Header, *([nib.Spm2AnalyzeHeader] if paired else [])):
+    kinds: list[Any] = [nib.Nifti1Header, nib.Nifti2Header, *([nib.Spm2AnalyzeHeader] if paired else [])]
+    for kind in kinds:
         if kind.may_contain_header(block):
-            raw: Any = kind(block[: kind.sizeof_hdr], check=False)  # The check makes a spacing of 0 into 1.
+            raw = kind(block[: kind.sizeof_hdr], check=False)  # The check makes a spacing of 0 into 1.
             if not raw.get("sform_code") and raw["dim"][0] >= 3 and not raw["pixdim"][1:4].all():
                 raise UserError(f"{path} does not state its voxel spacing (pixdim)")
             return kind(block[: kind.sizeof_hdr])
