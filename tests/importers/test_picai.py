@@ -26,7 +26,7 @@ def mask(folder, study, data):
 
 
 def filled(value):
-    return np.full((2, 2, 2), value)
+    return np.pad(np.full((2, 2, 2), value), 1)
 
 
 def test_each_component_gets_a_row_that_leads_back_to_it(tmp_path):
@@ -43,6 +43,12 @@ def test_each_component_gets_a_row_that_leads_back_to_it(tmp_path):
         found.append((case.label, np.count_nonzero(locate_lesion(LoadImagesd([])(inputs)).mask.data)))
     assert found == [("medium", 40), ("medium", 1), ("high", 8)]
     assert len(patients_of(cases)) == 1
+
+
+def test_grades_that_read_back_inexactly_on_a_negative_background(tmp_path):
+    save(tmp_path / "10001_1000001.nii.gz", np.where(filled(1), 3.992, -1).astype(np.float32), AFFINE)
+    cases, _ = imported("pi-cai", scans(tmp_path, "10001_1000001"))
+    assert [(case.label, case.inputs["mask_value"]) for case in cases.values()] == [("high", "4")]
 
 
 def test_the_best_lesion_mask_is_used_and_never_the_gland(tmp_path):

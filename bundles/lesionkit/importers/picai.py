@@ -8,6 +8,7 @@ import numpy as np
 
 from lesionkit.errors import UserError
 from lesionkit.imaging.loading import read_volume
+from lesionkit.imaging.masks import label_map
 from lesionkit.importers.components import Component, components
 from lesionkit.importers.prostate_links import picai_patient, split_off_links
 from lesionkit.importers.records import read_records
@@ -67,12 +68,13 @@ def _read_study(case: str, scans: Sequence[Path], masks: Sequence[Path]) -> Stud
     }
     try:
         files = one_each(candidates)
-        mask = read_volume(files["mask"])
+        mask = label_map(stored := read_volume(files["mask"]))
     except LeftOut as why:
         return why
     except UserError as error:
         return LeftOut("the mask cannot be read", str(error))
-    if not np.isin(mask.data[mask.data != 0], range(1, 6)).all():
+    thresholded = mask.notes != stored.notes  # Its grade groups are lost.
+    if thresholded or not np.isin(mask.data[mask.data != 0], range(1, 6)).all():
         return LeftOut("the mask has values other than 0 to 5")
     lesions = list(components(mask))
     return (files, lesions) if lesions else LeftOut("the mask is empty: no significant cancer")
