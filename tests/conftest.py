@@ -7,7 +7,8 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from lesionkit.phantoms.cohort import write_phantoms
-from tests.helpers import IDH, STAGE1, STAGE2, edited, run
+from lesionkit.training.handlers import ShowProgress
+from tests.helpers import IDH, STAGE1, STAGE2, STORED, edited, run
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
@@ -89,3 +90,29 @@ def studied(once, phantoms):
         run(IDH, "cross_validation", folder, manifest=manifest, folds=3, epochs=6, test_robustness=True, report=True)
 
     return once("studied", study)
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """`interrupt(epoch, …)` runs until that epoch of `part` ends, as if Ctrl-C were pressed before it was saved."""
+
+    def until(epoch, *arguments, part="fold_0", **settings):
+        report = ShowProgress._report
+
+        def stop(self, trainer):
+            if (self.name, trainer.state.epoch) == (part, epoch):
+                raise KeyboardInterrupt
+            report(self, trainer)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(ShowProgress, "_report", stop)
+            with pytest.raises(KeyboardInterrupt):
+                run(*arguments, checkpoint_seconds=0, **settings)
+
+    return until
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A copy of what 0.1.1 wrote. Its scans and models are small, which makes it quick to run on."""
+    return shutil.copytree(STORED, tmp_path / "stored")

@@ -23,6 +23,13 @@ BUNDLES = ROOT / "bundles"
 IDH, TUMOR_TYPE = "varivit_glioma_idh", "varivit_tumor_type"
 STAGE1, STAGE2 = "vqvit_prostate_stage1", "vqvit_prostate_stage2"
 BRAIN = ["flair", "t2", "t1", "t1c"]
+STORED = ROOT / "tests/stored/format_1"
+SMALL = {
+    "manifest": STORED / "brain/idh.csv",
+    **{"folds": 3, "epochs": 4, "precision": "fp32"},
+    **{"voxel_mm": 8.0, "patch_size": 2, "width": 24, "heads": 2, "depth": 1},
+}
+"""Settings under which a brain bundle trains in a fraction of a second."""
 INFERENCE_IDS = ("inference", "evaluation", "robustness", "explain")
 
 
@@ -73,7 +80,7 @@ def finished(arguments, **options):
 
 
 def table(path):
-    return pd.read_csv(path, dtype={"case_id": str, "patient_id": str}, float_precision="round_trip")
+    return pd.read_csv(path, dtype={"case_id": str, "patient_id": str, "model": str}, float_precision="round_trip")
 
 
 def metrics(folder):
@@ -158,3 +165,13 @@ def scikit_learn_scores(rows, classes):
 
 def probabilities(folder):
     return table(folder / "eval/predictions.csv").set_index("case_id").filter(regex="^p_")
+
+
+class Counting:
+    """An augmentation with a side effect on the host, which a replayed graph would not repeat."""
+
+    crops = 0
+
+    def __call__(self, images):
+        Counting.crops += len(images)
+        return images

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-__version__ = "0.1.1"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -77,14 +77,14 @@ def pack(
     folder: str,
     *,
     model_dir: str = "",
-    members: str = "latest",
+    members: str = "auto",
     flip_averaging: str = "false",
     onnx: str = "false",
     url: str = "",
 ) -> None:
     """Write FOLDER/BUNDLE and its zip: BUNDLE with the library and the weights of --model_dir, ready to publish.
 
-    --members is latest, single or folds. --url is the folder on the web where the weights will be.
+    --members is single or folds, if --model_dir has both. --url is the folder on the web where the weights will be.
     """
     from lesionkit.shipping.pack import pack_bundle
 
@@ -123,6 +123,6 @@ COMMANDS = (demo, phantom, manifest, pack, verify, compare, paper)
 
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s", stream=sys.stdout)
-    with plain_exit():
+    with plain_exit("Give the same command again, and it resumes." if sys.argv[1:2] == ["paper"] else ""):
         # Left to itself, fire would turn a folder called 1e3 into a number.
         fire.Fire({command.__name__: SetParseFn(str)(command) for command in COMMANDS}, name="lesionkit")

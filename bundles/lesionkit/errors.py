@@ -1,6 +1,8 @@
 """The error for a user's mistake, as opposed to a fault in the program."""
 
 import errno
+import signal
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -10,6 +12,14 @@ class UserError(Exception):
     """Bad input. The message names the case and the cause, and is shown with no traceback."""
 
 
+class Damaged(UserError):
+    """A file that we stored is no longer as we wrote it."""
+
+
+class Interrupted(KeyboardInterrupt, SystemExit):
+    """Ctrl-C. A calling program sees it as such, and a command ends with no traceback."""
+
+
 def user_message(error: BaseException | None) -> str | None:
     """The plain message behind `error`, if there is one: MONAI wraps what its components raise."""
     while error is not None:
@@ -17,7 +27,7 @@ def user_message(error: BaseException | None) -> str | None:
             return str(error)
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return f"The disk is full ({error}). Earlier files are intact: free some space and run the command again."
-        if isinstance(error, PermissionError | NotADirectoryError | FileExistsError):
+        if isinstance(error, PermissionError | NotADirectoryError | IsADirectoryError | FileExistsError):
             return f"Cannot use {error.filename}: {error.strerror}."
         if type(error).__name__ == "OutOfMemoryError":
             return "The GPU ran out of memory. Lower --resident_gb or --batch_size, or close other programs on it."
@@ -26,10 +36,17 @@ def user_message(error: BaseException | None) -> str | None:
 
 
 @contextmanager
-def plain_exit() -> Iterator[None]:
-    """Turn a user's mistake into its message and a non-zero exit."""
+def plain_exit(if_stopped: str = "") -> Iterator[None]:
+    """Turn a user's mistake, or Ctrl-C, into a message and a non-zero exit."""
     try:
         yield
+    except Interrupted:
+        raise
+    except KeyboardInterrupt:
+        print(f"\nStopped. {if_stopped}".rstrip(), file=sys.stderr)
+        stopped = Interrupted()
+        stopped.code = 128 + signal.SIGINT
+        raise stopped from None
     except Exception as error:
         if (message := user_message(error)) is None:
             raise

@@ -6,7 +6,7 @@ import math
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -14,10 +14,15 @@ from typing import IO, Any
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from lesionkit.errors import UserError
+from lesionkit.errors import Damaged, UserError
 
+RUN_LOCK = ".lock"
+FOLDERS_IN_TEXT = re.compile(
+    r"""(?<![^\s(\["'`=,])(?:file://)?(?:~?/|[A-Za-z]:[\\/]|\\\\)(?!\s)(?:[\\/]*[^\\/\n]*[^\\/\s(\["'`=,][\\/]+)+"""
+)
+"""The folders of an absolute path within a sentence, up to the file's own name."""
 _FORMULA = r"(?![+-]?[\d.]+( -?[\d.]+)*$)[=+\-@\t\r]"  # A number, or a point, is harmless.
-_TEXT_COLUMNS = ("case_id", "patient_id", "label", "prediction", "domain", "train_domain", "message")
+_TEXT_COLUMNS = ("case_id", "patient_id", "label", "prediction", "domain", "train_domain", "message", "model")
 
 
 @contextmanager
@@ -58,6 +63,22 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise UserError(f"{path} is not valid JSON: {error}") from None
+    except RecursionError:
+        raise UserError(f"{path} is nested too deeply to be read.") from None
+
+
+def read_stored(path: Path, version: int, keys: Collection[str], way_out: str) -> dict[str, Any]:
+    """A JSON file of our own, of a format up to `version`, with `keys`."""
+    try:
+        content = read_json(path)
+    except UserError:
+        content = None
+    stated = content.get("format_version") if isinstance(content, dict) else None
+    if isinstance(stated, int) and stated > version:
+        raise UserError(f"{path} was written by a newer lesionkit. Upgrade to use it.")
+    if not isinstance(stated, int) or not all(key in content for key in keys):
+        raise Damaged(f"{path} is damaged, or is not lesionkit's. {way_out}")
+    return content
 
 
 def _with_nulls(content: Any) -> Any:
@@ -84,7 +105,9 @@ def unguarded(cell: str) -> str:
 
 def read_csv(path: Path) -> pd.DataFrame:
     """Read back a table of results, with its ids as typed."""
-    return pd.read_csv(path, converters=dict.fromkeys(_TEXT_COLUMNS, unguarded), float_precision="round_trip")
+    missing = {name: [""] for name in pd.read_csv(path, nrows=0) if name not in _TEXT_COLUMNS}
+    text = dict.fromkeys(_TEXT_COLUMNS, unguarded)
+    return pd.read_csv(path, converters=text, keep_default_na=False, na_values=missing, float_precision="round_trip")
 
 
 def file_name(text: str) -> str:
@@ -115,7 +138,7 @@ def exclusive(folder: Path) -> Iterator[None]:
     """Keep other runs out of `folder`. The lock dies with its process, so a killed run leaves none."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
+        lock = FileLock(folder / RUN_LOCK).acquire(blocking=False)
     except Timeout:
         raise UserError(f"Another run is using {folder}. Wait for it, or choose another folder.") from None
     with lock:

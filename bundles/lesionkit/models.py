@@ -1,8 +1,8 @@
 """Trained models on disk: `model.pt`, and the `model.json` that says how to build its network and preprocessing."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,27 +14,29 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 import lesionkit
-from lesionkit.cohort.manifest import patient_key
-from lesionkit.errors import UserError, choice
-from lesionkit.files import digest, json_text, read_json, replacing, sha256
+from lesionkit.errors import Damaged, UserError, choice
+from lesionkit.files import digest, read_stored, sha256
+from lesionkit.imaging.cache import Facts
+from lesionkit.input_profile import InputProfile
+from lesionkit.model_files import (
+    ENSEMBLE,
+    FORMAT_VERSION,
+    RECORD,
+    WEIGHTS,
+    Record,
+    read_record,
+    read_scores,
+    scores_file,
+)
 from lesionkit.networks.ensemble import Ensemble
 from lesionkit.networks.layout import guard_layout
-from lesionkit.tensor_files import load_tensors, serialized
-
-FORMAT_VERSION = 1
-WEIGHTS, RECORD, ENSEMBLE = "model.pt", "model.json", "ensemble.json"
-TORCHSCRIPT, ONNX = "model.ts", "model.onnx"
-
-Record = dict[str, Any]
+from lesionkit.tensor_files import load_tensors
+from lesionkit.transaction import settle
 
 
 def library_versions() -> dict[str, str]:
     names = ("monai", "torch", "numpy", "scipy", "nibabel", "pytorch-ignite")
     return {"lesionkit": lesionkit.__version__} | {name: version(name) for name in names}
-
-
-def patient_hash(patient_id: str) -> str:
-    return digest(patient_key(patient_id))
 
 
 def build(spec: Any) -> Any:
@@ -60,33 +62,6 @@ class _WithoutRandomWeights(TorchFunctionMode):
         return tensor
 
 
-def save_model(folder: Path, network: nn.Module, record: Record) -> None:
-    """Both files are complete on disk before either replaces an earlier one."""
-    weights = serialized({name: value.cpu().contiguous() for name, value in network.state_dict().items()})
-    checksum = hashlib.sha256(weights).hexdigest()
-    with replacing(folder / RECORD) as record_stream, replacing(folder / WEIGHTS) as weights_stream:
-        record_stream.write(
-            json_text({**record, "format_version": FORMAT_VERSION, "weights_sha256": checksum}).encode()
-        )
-        record_stream.flush()
-        weights_stream.write(weights)
-    for export in (TORCHSCRIPT, ONNX):  # MONAI Deploy would prefer an old export to the new weights.
-        (folder / export).unlink(missing_ok=True)
-
-
-def read_record(folder: Path) -> Record:
-    for name in (WEIGHTS, RECORD):
-        if not (folder / name).is_file():
-            raise UserError(
-                f"There are no trained weights: {folder / name} is missing. "
-                "Run training first, or name the folder of a trained model with --model_dir."
-            )
-    record = read_json(folder / RECORD)
-    if record.get("format_version", 0) > FORMAT_VERSION:
-        raise UserError(f"{folder / RECORD} was written by a newer lesionkit. Upgrade to use it.")
-    return record
-
-
 @dataclass(frozen=True)
 class TrainedModel:
     """One model, or the folds of a cross-validation."""
@@ -108,23 +83,53 @@ class TrainedModel:
         """The prediction is the class with the largest probability ÷ this."""
         return np.mean([record["operating_point"] for record in self.records], axis=0).tolist()
 
-    def seen(self, kind: str) -> set[str] | None:
-        """Hashes of the `patients` or `scans` that shaped the weights. None for a packed model, which has no list."""
-        if any("seen" not in record for record in self.records):
-            return None
-        return {one for record in self.records for one in record["seen"][kind]}
+    @property
+    def name(self) -> str:
+        """A short hash of the weights. A pack keeps that of the model that it was made from."""
+        checksums = [record["weights_sha256"] for record in self.records]
+        return self.record.get("name") or (checksums[0] if len(checksums) == 1 else digest(checksums))[:12]
+
+    @property
+    def training_seconds(self) -> float:
+        return sum(record["training"]["seconds"] for record in self.records)
+
+    def seen(self, kind: str) -> set[str]:
+        """Hashes of the `patients` or `scans` that are known to have shaped the weights."""
+        return {one for record in self.records if record[kind] for one in record[kind]["seen"]}
+
+    def knows_all(self, kind: str) -> bool:
+        """Whether `seen` is the whole list."""
+        return all(record[kind] and record[kind]["complete"] for record in self.records)
+
+    def scores(self) -> dict[str, Any] | None:
+        """What the run that trained these very weights wrote in metrics.json."""
+        if "scores" in self.record:
+            return self.record["scores"]
+        folder, single = self.folders[0], len(self.folders) == 1
+        path = scores_file(folder, "training") if single else scores_file(folder.parent, "cross_validation")
+        return read_scores(path, self.name, self.training_seconds)
+
+    @cached_property
+    def _profile(self) -> InputProfile | None:
+        return self.record["input_profile"] and InputProfile(**self.record["input_profile"])
+
+    def doubts(self, facts: Facts) -> list[str]:
+        """How a case differs from what the model was trained on."""
+        return self._profile.doubts(facts["appearance"]) if self._profile and "appearance" in facts else []
 
     def first_member(self) -> "TrainedModel":
         return TrainedModel(self.folders[:1], self.records[:1])
 
-    def weights(self, member: int = 0) -> Mapping[str, Tensor]:
-        path = self.folders[member] / WEIGHTS
-        if sha256(path) != self.records[member]["weights_sha256"]:
-            raise UserError(
+    def require_sound(self, member: int = 0) -> None:
+        if sha256(path := self.folders[member] / WEIGHTS) != self.records[member]["weights_sha256"]:
+            raise Damaged(
                 f"{path} is not the file that {RECORD} describes: it is damaged or was replaced. "
-                "If training was interrupted, give its command again."
+                "Restore it, or give the training's command again."
             )
-        return load_tensors(path, mapped=True)
+
+    def weights(self, member: int = 0) -> Mapping[str, Tensor]:
+        self.require_sound(member)
+        return load_tensors(self.folders[member] / WEIGHTS, mapped=True)
 
     def network(self, flip_averaging: bool = False) -> nn.Module:
         members = []
@@ -149,20 +154,45 @@ def holds_model(folder: Path) -> bool:
     return any((folder / name).is_file() for name in (RECORD, ENSEMBLE))
 
 
-def find_model(model_dir: str | Path, members: str = "latest", bundle: str | None = None) -> TrainedModel:
-    """The "single" model in `model_dir`, its "folds", or whichever of the two finished "latest"."""
+def read_study(marker: Path) -> dict[str, Any] | None:
+    """The list of a study's models, if there is one."""
+    settle(marker.parent)
+    way_out = "Give the study's command again: it keeps the finished models."
+    return read_stored(marker, FORMAT_VERSION, ("members", "finished_at"), way_out) if marker.is_file() else None
+
+
+def find_model(model_dir: str | Path, members: str = "auto", bundle: str | None = None) -> TrainedModel:
+    """The "single" model in `model_dir`, its "folds", whichever finished "latest", or ("auto") the only one there."""
     folder = Path(model_dir)
-    study = read_json(folder / ENSEMBLE) if (folder / ENSEMBLE).is_file() else None
-    if choice("members", members, ["latest", "single", "folds"]) == "latest":
-        single = read_record(folder) if (folder / RECORD).is_file() else None
-        folds_are_newer = study and (not single or (study["finished_at"] or "") > single["finished_at"])
-        members = "folds" if folds_are_newer else "single"
-    folders = [folder]
-    if members == "folds":
-        if not study or not study["finished_at"]:
-            raise UserError(f"{folder} has no finished cross-validation. Run cross_validation: it resumes.")
-        folders = [folder / name for name in study["members"]]
-    model = TrainedModel(folders, [read_record(one) for one in folders])
+    study = (
+        None
+        if choice("members", members, ["auto", "single", "folds", "latest"]) == "single"
+        else read_study(folder / ENSEMBLE)
+    )
+    finished = study and study["finished_at"]
+    if members in ("auto", "latest") and not (folder / RECORD).is_file():
+        members = "folds" if study else "single"
+    elif members == "auto" and finished:
+        raise UserError(
+            f"{folder} holds both a cross-validation and a single model. "
+            "Choose one with --members folds or --members single."
+        )
+    elif members == "latest" and finished and finished > read_record(folder)["finished_at"]:
+        members = "folds"
+    model = _folds(folder, study) if members == "folds" else TrainedModel([folder], [read_record(folder)])
     if bundle and model.record["bundle"] != bundle:
         raise UserError(f"{folder} holds a model of {model.record['bundle']}, not of {bundle}.")
+    return model
+
+
+def _folds(folder: Path, study: dict[str, Any] | None) -> TrainedModel:
+    if not study or not study["finished_at"]:
+        raise UserError(f"{folder} has no finished cross-validation. Run cross_validation: it resumes.")
+    folders = [folder / name for name in study["members"]]
+    model = TrainedModel(folders, [read_record(one) for one in folders])
+    for place, record, checksum in zip(folders, model.records, study.get("weights_sha256", ()), strict=False):
+        if record["weights_sha256"] != checksum:
+            raise UserError(
+                f"{place} is not the model that this cross-validation trained. Give the study's command again."
+            )
     return model

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from lesionkit.errors import UserError
+from lesionkit.errors import Damaged
 
 
 def serialized(content: Any) -> memoryview:
@@ -22,4 +22,4 @@ def load_tensors(path: Path, mapped: bool = False) -> Any:
     try:
         return torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
-        raise UserError(f"{path} is damaged, or is not a file of weights ({type(error).__name__}).") from None
+        raise Damaged(f"{path} is damaged, or is not a file of weights ({type(error).__name__}).") from None

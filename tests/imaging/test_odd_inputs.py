@@ -31,7 +31,7 @@ def test_check_gives_what_each_odd_input_expects(tmp_path, bundle, manifest):
         elif row.expected.startswith("close to"):
             found, expected = crop(row.case_id), crop("reference")
             assert not found[expected == 0].any()
-            assert np.corrcoef(found.ravel(), expected.ravel())[0, 1] > 0.85
+            assert np.corrcoef(found.ravel(), expected.ravel())[0, 1] > 0.98
         else:
             np.testing.assert_allclose(crop(row.case_id), crop("reference"), atol=1e-3, err_msg=row.case_id)
             assert "extent" not in row.expected or 26 <= row.extent_mm <= 28

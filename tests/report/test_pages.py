@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.helpers import IDH, STAGE1, STAGE2, edited, metrics, run
+from tests.helpers import IDH, STAGE1, STAGE2, edited, metrics, run, table
 
 HOSTILE = "<script>alert(1)</script>$\\frac$"
 
@@ -46,15 +46,17 @@ def test_a_studys_report_opens_with_the_answer(open_page, studied):
 
 @pytest.mark.parametrize("bundle", [STAGE1, STAGE2])
 def test_prostate_reports_load_and_keep_users_text_as_text(open_page, tmp_path, trained, phantoms, bundle):
+    tested = table(trained(bundle) / "eval/predictions.csv").query("label == 'low'")["case_id"].iloc[0]
+
     def hostile(rows):
-        rows.loc[0, ["case_id", "label"]] = HOSTILE, "high"
-        return rows[:12].assign(domain=[HOSTILE, "3T"] * 6)
+        rows.loc[rows["case_id"] == tested, ["case_id", "label"]] = HOSTILE, "high"
+        return rows.assign(domain=[HOSTILE, "3T"] * 36)
 
     manifest = edited(phantoms(bundle), tmp_path / "cases.csv", hostile)
     run(bundle, "evaluation", tmp_path, manifest=manifest, model_dir=trained(bundle) / "models", report=True)
     page = open_page(tmp_path / "eval/report.html")
     assert HOSTILE in page.inner_text("body")
-    assert "the scores are too good" in page.inner_text("header")
+    assert "was trained or validated on the patients of" in page.inner_text("header")
     assert ("Use of the ADC codes" if bundle == STAGE1 else HOSTILE) in pictures(page)
 
 

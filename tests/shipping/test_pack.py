@@ -12,7 +12,7 @@ import torch
 
 from lesionkit import Predictor
 from lesionkit.errors import UserError
-from lesionkit.models import patient_hash
+from lesionkit.model_files import patient_hash
 from lesionkit.shipping.pack import pack_bundle
 from lesionkit.shipping.verify import verify_bundle
 from tests.helpers import (

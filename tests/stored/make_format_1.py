@@ -75,7 +75,12 @@ def main(folder, scratch):
     def store(name, bundle, run_id, stop_in=None):
         settings = SETTINGS[bundle] | {"manifest": folder / MANIFESTS[bundle]}
         settings |= {"stage1_dir": folder / STAGE1 / "models"} if bundle == STAGE2 else {}
-        commands[name] = dict(bundle=bundle, run_id=run_id, manifest=MANIFESTS[bundle], settings=SETTINGS[bundle])
+        commands[name] = {
+            "bundle": bundle,
+            "run_id": run_id,
+            "manifest": MANIFESTS[bundle],
+            "settings": SETTINGS[bundle],
+        }
         finished = folder / name
         if stop_in:
             interrupted(stop_in, bundle, run_id, folder / name, **settings)

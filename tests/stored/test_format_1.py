@@ -1,22 +1,14 @@
 """What 0.1.1 wrote. If one of these fails, users' files no longer open: write a migration, and leave `format_1/` be."""
 
 import json
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from lesionkit.shipping.pack import pack_bundle
-from tests.helpers import IDH, STAGE1, STAGE2, TUMOR_TYPE, metrics, refusal, run, table
+from tests.helpers import IDH, STAGE1, STAGE2, STORED, TUMOR_TYPE, metrics, refusal, run, table
 
-STORED = Path(__file__).with_name("format_1")
 COMMANDS = json.loads((STORED / "commands.json").read_text())
-
-
-@pytest.fixture
-def stored(tmp_path):
-    return shutil.copytree(STORED, tmp_path / "stored")
 
 
 def again(stored, name, run_id=None, act=run, **more):

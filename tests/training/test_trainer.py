@@ -63,21 +63,24 @@ def test_no_decay_on_biases_norms_and_tokens():
     assert {names[id(parameter)] for parameter in spared["params"]} == expected
 
 
-def test_the_default_precision_gives_a_thin_convolution_its_true_gradient():
-    torch.manual_seed(0)
-    conv, image, cpu = nn.Conv3d(64, 64, 3, padding=1), torch.randn(8, 64, 2, 2, 1), torch.device("cpu")
-    with autocast(cpu, training_precision("auto", cpu, conv)):
-        output = conv(image)
-    ours, exact = (torch.autograd.grad(one.float().square().sum(), conv.weight)[0] for one in (output, conv(image)))
-    assert (ours - exact).norm() < 0.02 * exact.norm()
+@pytest.fixture
+def cpu_with_bf16(monkeypatch):
+    """Any CPU can compute in bf16, if slowly. Without this, the default would be fp32 on some, and prove nothing."""
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    return torch.device("cpu")
+
+
+def test_a_convolution_that_may_be_thin_stays_in_fp32(cpu_with_bf16):
+    assert training_precision("auto", cpu_with_bf16, nn.Conv3d(64, 64, 3, padding=1)) == torch.float32
 
 
 @pytest.mark.parametrize("slices", [1, 2, 3, 4, 5, 12])
-def test_the_default_precision_gives_our_convolution_its_true_gradient_at_any_depth(slices):
+def test_the_default_precision_gives_our_convolution_its_true_gradient_at_any_depth(slices, cpu_with_bf16):
     torch.manual_seed(0)
-    conv, cpu = Conv(32, 32, 3, slices, through_plane=True), torch.device("cpu")
+    conv = Conv(32, 32, 3, slices, through_plane=True)
     planes, gradients = fold(torch.randn(2, 32, 4, 4, slices)), []
-    for precision in (torch.float32, training_precision("auto", cpu, conv)):
-        with autocast(cpu, precision):
+    for precision in (torch.float32, training_precision("auto", cpu_with_bf16, conv)):
+        with autocast(cpu_with_bf16, precision):
             gradients += torch.autograd.grad(conv(planes).float().square().sum(), conv.conv.weight)
-    assert (gradients[0] - gradients[1]).norm() < 0.02 * gradients[0].norm()
+    error = (gradients[0] - gradients[1]).norm() / gradients[0].norm()
+    assert error == 0 if slices < 4 else 0 < error < 0.02  # Rounding shows that it did run in bf16.

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 import torch
 
-from lesionkit.models import patient_hash
+from lesionkit.model_files import patient_hash
 from tests.helpers import (
     IDH,
+    SMALL,
     STAGE1,
     STAGE2,
     assert_same_weights,
@@ -24,7 +25,7 @@ CLASSES = ["wildtype", "mutant"]
 
 
 def seen_by(folder):
-    return set(json.loads((folder / "model.json").read_text())["seen"]["patients"])
+    return set(json.loads((folder / "patients.json").read_text())["seen"])
 
 
 def test_scores_equal_scikit_learns_from_the_file_pooled_and_by_group(studied):
@@ -71,15 +72,28 @@ def test_finished_folds_are_skipped_and_a_changed_study_is_refused(tmp_path, stu
     assert_same_weights(*(torch.load(tmp_path / f"models/{name}model.pt") for name in ("", "fold_2/")))
 
 
+@pytest.mark.parametrize("at_once", [2, 3])
+def test_folds_that_train_at_once_get_the_weights_that_they_get_alone(tmp_path, at_once):
+    alone = run(IDH, "cross_validation", tmp_path / "alone", **SMALL)
+    together = run(IDH, "cross_validation", tmp_path / "together", **SMALL, folds_at_once=at_once)
+    for fold in range(3):
+        assert_same_weights(*(torch.load(one / f"models/fold_{fold}/model.pt") for one in (alone, together)))
+        training = json.loads((together / f"models/fold_{fold}/model.json").read_text())["training"]
+        assert len({epoch["train_loss"] for epoch in training["history"]}) == SMALL["epochs"]
+        company = 1 if (fold, at_once) == (2, 2) else at_once  # The third of three trains alone.
+        wall = sum(epoch["seconds"] for epoch in training["history"])
+        assert training["seconds"] == pytest.approx(wall / company)
+
+
 def test_with_shuffled_labels_the_interval_includes_chance(tmp_path, phantoms):
     manifest = edited(
         phantoms(),
         tmp_path / "cases.csv",
         lambda rows: rows.assign(label=np.random.default_rng(0).permutation(rows["label"])),
     )
-    low, high = metrics(run(IDH, "cross_validation", tmp_path, manifest=manifest, folds=3, epochs=10, folds_at_once=2))[
-        "intervals"
-    ]["auc"]
+    low, high = metrics(run(IDH, "cross_validation", tmp_path, manifest=manifest, folds=3, epochs=10))["intervals"][
+        "auc"
+    ]
     assert low < 0.5 < high
 
 
@@ -104,6 +118,7 @@ def test_each_case_is_predicted_once_by_stages_that_never_saw_its_patient(tmp_pa
         assert torch.equal(
             frozen[0]["autoencoders.1.encoder.quantizer.codebook"], frozen[1]["adc.encoder.quantizer.codebook"]
         )
+    assert set(metrics(tmp_path)["excluded"]) == set(cases["case_id"]) - set(rows["case_id"])
     if shifted:
         used = table(tmp_path / "eval/splits.csv").merge(cases).query("split != 'test'")
         assert (used["fold"] == used["domain"]).all()

@@ -7,7 +7,6 @@ from monai.bundle import ConfigWorkflow
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lesionkit.files import exclusive
-from lesionkit.training.handlers import ShowProgress
 from tests.helpers import (
     BUNDLES,
     IDH,
@@ -26,26 +25,6 @@ from tests.helpers import (
 )
 
 
-@pytest.fixture
-def interrupt(monkeypatch):
-    """`interrupt(epoch, …)` runs until that epoch ends, as if Ctrl-C were pressed before it was saved."""
-
-    def until(epoch, *arguments, **settings):
-        report = ShowProgress._report
-
-        def stop(self, trainer):
-            if trainer.state.epoch == epoch:
-                raise KeyboardInterrupt
-            report(self, trainer)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(ShowProgress, "_report", stop)
-            with pytest.raises(KeyboardInterrupt):
-                run(*arguments, checkpoint_seconds=0, **settings)
-
-    return until
-
-
 @pytest.mark.parametrize("bundle", [IDH, TUMOR_TYPE, STAGE2])
 def test_tiny_learns_phantoms_that_it_has_not_seen(tmp_path, trained, phantoms, bundle):
     run(bundle, "evaluation", tmp_path, manifest=phantoms(bundle, seed=1), model_dir=trained(bundle) / "models")
@@ -53,14 +32,27 @@ def test_tiny_learns_phantoms_that_it_has_not_seen(tmp_path, trained, phantoms, 
     assert metrics(tmp_path)["cases_seen_in_training"] == 0
 
 
-def test_training_keeps_the_best_epoch_and_tests_on_the_test_split_alone(trained):
+def test_training_logs_its_curves_and_tests_on_the_test_split_alone(trained):
     folder = trained()
     splits, training = table(folder / "eval/splits.csv"), record(folder)["training"]
     assert list(table(folder / "eval/predictions.csv")["case_id"]) == list(splits.query("split == 'test'")["case_id"])
-    assert training["best"]["epoch"] == max(training["history"], key=lambda e: (e["val_auc"], -e["val_loss"]))["epoch"]
     (events,) = (folder / "eval/tensorboard").rglob("events.*")
     logged = [event.value for event in EventAccumulator(str(events)).Reload().Scalars("val/loss")]
     assert logged == pytest.approx([epoch["val_loss"] for epoch in training["history"]])
+
+
+@pytest.mark.parametrize(("validating", "chosen"), [(10, True), (9, False), (3, False)])
+def test_validation_chooses_the_epoch_only_with_five_patients_of_each_class(tmp_path, phantoms, validating, chosen):
+    def with_wrong_labels_in_validation(rows):
+        rows.loc[: validating - 1, "label"] = rows["label"].map({"mutant": "wildtype", "wildtype": "mutant"})
+        return rows.assign(split=["val"] * validating + ["train"] * (40 - validating) + ["test"] * 8)
+
+    manifest = edited(phantoms(), tmp_path / "cases.csv", with_wrong_labels_in_validation)
+    training = record(run(IDH, "training", tmp_path, manifest=manifest, epochs=15))["training"]
+    best = max(training["history"], key=lambda epoch: (epoch["val_auc"], -epoch["val_loss"]))["epoch"]
+    assert best < 15
+    assert training["best"]["epoch"] == (best if chosen else 15)
+    assert any("too few to choose an epoch by" in warning for warning in metrics(tmp_path)["warnings"]) is not chosen
 
 
 @pytest.mark.parametrize("bundle", [IDH, TUMOR_TYPE, STAGE1, STAGE2])

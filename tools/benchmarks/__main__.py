@@ -17,6 +17,7 @@ _MODULES = {
     "training": ("warm_up", "brain", "mixes", "brain_variants", "study", "prostate", "comparisons", "learning"),
     "predicting": ("cold", "predicting", "judging"),
     "serving": ("label", "deploy"),
+    "mixups": ("mixups",),
     "scaling": ("cached_start", "scaling"),
 }
 

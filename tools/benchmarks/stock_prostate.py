@@ -12,7 +12,7 @@ from nibabel.affines import apply_affine
 from torch import Tensor, nn
 
 from lesionkit.bundle_folders import STAGE1, STAGE2, bundle_folder, make_importable
-from lesionkit.imaging.lesion import given_point
+from lesionkit.imaging.points import given_point
 from lesionkit.networks.hybrid_blocks import NormAct, fold, unfold
 
 _KEYS = ("t2", "adc")

@@ -38,7 +38,7 @@ class LesionApp(Application):
             self, self.bundle["model"], self.chosen, lesion, self.folder / JSON_RESULT, name="describe"
         )
         self.add_flow(read, infer, _ports("image", "companions"))
-        self.add_flow(infer, describe, _ports("pred", "notes"))
+        self.add_flow(infer, describe, _ports("pred", "facts"))
         if selected_for_sr(self.chosen):
             self.add_flow(describe, self._sr_writer(), _ports("text", "study_selected_series_list"))
 

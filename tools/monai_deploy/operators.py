@@ -18,8 +18,8 @@ from tools.monai_deploy.series import Series
 
 
 @dataclass(frozen=True)
-class Companions:
-    """All of a case but its first sequence. In a bare dictionary, Holoscan would strip the tensors of their affines."""
+class Parcel:
+    """A mapping on its way between operators. In a bare one, Holoscan would strip the tensors of their affines."""
 
     data: Mapping[str, Any]
 
@@ -45,11 +45,11 @@ class ReadStudyOperator(Operator):
         case = LoadImagesd(list(self.chosen))(case)  # The mask is still a path.
         first = case.pop(next(iter(self.chosen)))
         op_output.emit(Image(first.numpy(), dict(first.meta)), "image")
-        op_output.emit(Companions(case), "companions")
+        op_output.emit(Parcel(case), "companions")
 
 
 class LesionBundleOperator(MonaiBundleInferenceOperator):
-    """The stock operator has ports only for the metadata's one input. This adds the rest of a case, and its notes."""
+    """The stock operator has ports only for the metadata's one input. This adds the rest of a case, and its facts."""
 
     def __init__(self, fragment: Fragment, app_context: AppContext, name: str) -> None:
         super().__init__(
@@ -57,21 +57,21 @@ class LesionBundleOperator(MonaiBundleInferenceOperator):
             app_context=app_context,
             input_mapping=[
                 IOMapping("image", Image, IOType.IN_MEMORY),
-                IOMapping("companions", Companions, IOType.IN_MEMORY),
+                IOMapping("companions", Parcel, IOType.IN_MEMORY),
             ],
-            output_mapping=[IOMapping("pred", list, IOType.IN_MEMORY), IOMapping("notes", list, IOType.IN_MEMORY)],
+            output_mapping=[IOMapping("pred", list, IOType.IN_MEMORY), IOMapping("facts", Parcel, IOType.IN_MEMORY)],
             name=name,
         )
 
     def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
         self.companions = op_input.receive("companions")
         super().compute(op_input, op_output, context)
-        op_output.emit(self.notes, "notes")
+        op_output.emit(self.facts, "facts")
 
     def pre_process(self, data: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
         # The whole Compose, as the stock method would give a transform that is no MapTransform one tensor at a time.
         prepared = self._preproc({**self.companions.data, **data})
-        self.notes = prepared["lesion"]["notes"]
+        self.facts = Parcel(prepared["lesion"])
         return {"image": prepared["image"]}
 
 
@@ -92,12 +92,12 @@ class DescribeResultOperator(Operator):
 
     def setup(self, spec: OperatorSpec) -> None:
         spec.input("pred")
-        spec.input("notes")
+        spec.input("facts")
         for port in ("text", "study_selected_series_list"):
             spec.output(port).condition(ConditionType.NONE)  # Without DICOM, nothing receives them.
 
     def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
-        result = described(self.model, op_input.receive("pred"), op_input.receive("notes")) | {
+        result = described(self.model, op_input.receive("pred"), op_input.receive("facts").data) | {
             "series": {sequence: series.summary() for sequence, series in self.chosen.items()},
             "lesion": self.lesion,
             "bundle": self.model.record["bundle"],

@@ -8,7 +8,7 @@ from typing import Any
 from monailabel.interfaces.datastore import DefaultLabelTag
 
 from lesionkit.cohort.case import LESION_COLUMNS
-from lesionkit.cohort.manifest import column_name
+from lesionkit.cohort.columns import column_name
 from lesionkit.errors import UserError
 from lesionkit.imaging.loading import read_volume
 from lesionkit.imaging.volume import Volume

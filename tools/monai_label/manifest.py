@@ -65,5 +65,7 @@ def _columns(info: Mapping[str, Any], bundle: str) -> dict[str, Any]:
 def _as_file(scan: Scan, path: Path) -> Path:
     if not isinstance(scan, Volume):
         return scan
+    if not scan.oriented:  # Written anew, it would pass for one whose orientation is known.
+        raise UserError(f"{scan.name} does not state its orientation. Export it again with its geometry.")
     write_nifti(path, scan.data, scan.affine)  # A manifest takes one file a sequence.
     return path

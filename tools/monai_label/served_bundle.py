@@ -5,7 +5,8 @@ from pathlib import Path
 
 from lesionkit.errors import UserError, choice
 from lesionkit.files import read_json
-from lesionkit.models import RECORD, holds_model
+from lesionkit.model_files import RECORD
+from lesionkit.models import holds_model
 from lesionkit.shipping.predictor import Predictor
 from lesionkit.workflows.run_state import RunState
 from lesionkit.workflows.runner import TRAIN

@@ -19,6 +19,8 @@ class BrainDraw(NamedTuple):
 
 
 class AugmentBrain:
+    capturable = True
+
     def __init__(
         self,
         voxel_mm: float = 1.0,

@@ -14,6 +14,8 @@ class ProstateDraw(NamedTuple):
 
 
 class AugmentProstate:
+    capturable = True
+
     def __init__(self, degrees: float = 90.0, flip_chance: float = 0.5) -> None:
         self.radians, self.flip_chance = math.radians(degrees), flip_chance
 

@@ -123,7 +123,7 @@ class Columns:
                 named = [index for index, header in free.items() if re.fullmatch(pattern, plain_name(header))]
                 says = split_named if name == "split" else bool
                 take(name, [index for index in named if any(map(says, table.column(index)))])
-        self._require(table, places)
+        self.require_complete(table, places)
         if self.each_case_is_a_patient:
             places.setdefault("patient_id", places["case_id"])
         return places
@@ -136,7 +136,7 @@ class Columns:
                 if len(without) == len(tables) or name not in self.names(table.header):
                     raise UserError(f"columns gives {typed!r} for {name}, but {table.path} lacks it. {_has(table)}")
 
-    def _require(self, table: Table, places: Mapping[str, int]) -> None:
+    def require_complete(self, table: Table, places: Mapping[str, int]) -> None:
         missing = [name for name in ("case_id", *self.sequences) if name not in places]
         if _LESION_PLACES.isdisjoint(places):
             missing.append("mask (or point_lps, point_ras)")

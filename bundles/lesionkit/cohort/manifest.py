@@ -12,16 +12,13 @@ from pathlib import Path
 from lesionkit import findings
 from lesionkit.cohort.case import LESION_COLUMNS, Case
 from lesionkit.cohort.cells import UNCALCULATED, is_error, whole_number
-from lesionkit.cohort.columns import COLUMN_SPELLINGS, SPLITS, Columns, column_name, parse_columns, split_named
+from lesionkit.cohort.columns import SPLITS, Columns, column_name, split_named
 from lesionkit.cohort.decathlon import read_decathlon
 from lesionkit.cohort.labels import is_blank
 from lesionkit.cohort.patient_columns import may_be_the_patient
-from lesionkit.cohort.patients import ambiguous_ids, require_patient
-from lesionkit.cohort.patients import patient_key as spelling_key
+from lesionkit.cohort.patients import ambiguous_ids, patient_key, require_patient
 from lesionkit.cohort.tables import Row, Table, find_table, no_header, table_file
 from lesionkit.errors import UserError, listing
-
-__all__ = ["COLUMN_SPELLINGS", "column_name", "parse_columns", "patient_key", "read_manifest", "split_conflicts"]
 
 logger = logging.getLogger(__name__)
 
@@ -101,11 +98,11 @@ def _rows(table: Table, columns: Columns, check_leaks: bool) -> list[Row]:
         if name in places and column_name(header := table.header[places[name]]) != name:
             logger.info("%s: the column %s is the %s.", table.path.name, header, name)
     if check_leaks and "patient_id" not in places:
-        _refuse_possible_patients(table, unused, table.column(places["case_id"]))
+        refuse_possible_patients(table, unused, table.column(places["case_id"]))
     return table.rows(places)
 
 
-def _refuse_possible_patients(table: Table, unused: Mapping[int, str], case_ids: list[str]) -> None:
+def refuse_possible_patients(table: Table, unused: Mapping[int, str], case_ids: list[str]) -> None:
     if suspects := [i for i in unused if may_be_the_patient(table.header[i], table.column(i), case_ids)]:
         header = table.header[suspects[0]]
         way = f'add --columns "{{patient_id:{header}}}"' if header else "give it the header patient_id"
@@ -169,13 +166,8 @@ def _fold(typed: str) -> int | None:
     return number
 
 
-def patient_key(patient_id: str) -> str:
-    """The key that stored models hashed. It sees only through letter case; `patients.patient_key` sees through more."""
-    return unicodedata.normalize("NFKC", patient_id).casefold()
-
-
 def _with_one_spelling(cases: list[Case]) -> list[Case]:
-    patients = _first_spellings((case.patient_id for case in cases), spelling_key)
+    patients = _first_spellings((case.patient_id for case in cases), patient_key)
     domains = _first_spellings((case.domain for case in cases if case.domain), _domain_key)
     if merged := [f"{typed} = {first}" for typed, first in patients.items() if typed.casefold() != first.casefold()]:
         findings.warn(
@@ -195,7 +187,7 @@ def _first_spellings(names: Iterable[str], key: Callable[[str], str]) -> dict[st
 
 def _domain_key(domain: str) -> str:
     """`3T`, `3 t` and `3.0 Tesla` are one domain."""
-    return spelling_key(re.sub(r"(?<=\d)([.,]0+)?\s*t(esla)?\b", "t", domain, flags=re.IGNORECASE))
+    return patient_key(re.sub(r"(?<=\d)([.,]0+)?\s*t(esla)?\b", "t", domain, flags=re.IGNORECASE))
 
 
 def _leaks(cases: Sequence[Case], sequences: Sequence[str]) -> Iterator[str]:

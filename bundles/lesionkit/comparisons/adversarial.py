@@ -43,6 +43,8 @@ def ddn_examples(
 class AdversarialObjective:
     """The loss on each crop and on its adversarial example. `rms` is a voxel's typical change at the start."""
 
+    capturable = True
+
     def __init__(self, network: nn.Module, steps: int = 5, rms: float = 0.005, adjustment: float = 0.05) -> None:
         self.network, self.steps, self.rms, self.adjustment = network, steps, rms, adjustment
 

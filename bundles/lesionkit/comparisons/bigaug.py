@@ -64,6 +64,8 @@ STEPS = (sharpen, blur, noise, brightness, contrast, perturb, rotate, zoom, defo
 class BigAug:
     """It follows the bundle's own flips and rotation."""
 
+    capturable = True
+
     def __init__(self, chance: float = 0.5) -> None:
         self.chance, self.usual = chance, AugmentProstate()
 

@@ -37,6 +37,8 @@ def shuffle_tiles(images: Tensor, orders: Tensor) -> Tensor:
 
 
 class JigsawObjective:
+    capturable = True
+
     def __init__(self, device: torch.device) -> None:
         self.orders = torch.from_numpy(distinct_orders()).to(device)
 

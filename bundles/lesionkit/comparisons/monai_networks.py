@@ -39,6 +39,8 @@ def resnet50(classes: Sequence[str], sequences: Sequence[str], shape: Sequence[i
 class Vit3d(nn.Module):
     """A plain ViT on 8 × 8 patches a slab of up to three slices, or on `patch` if that is given."""
 
+    capturable = True
+
     def __init__(
         self,
         classes: Sequence[str],
@@ -74,6 +76,8 @@ class Vit3d(nn.Module):
 
 class HybridVit(nn.Module):
     """ResNet-26 without its max-pooling, then a ViT with one token for each position of its last feature map."""
+
+    capturable = True
 
     def __init__(
         self,

@@ -45,6 +45,8 @@ class Pix2Struct(nn.Module):
     In a padded batch, every crop must have the batch's proportions, as cubes do.
     """
 
+    capturable = True
+
     takes_padded_batches = True
 
     def __init__(

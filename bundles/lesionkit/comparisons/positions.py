@@ -69,6 +69,8 @@ class RelativePositions(nn.Module):
 class RelativeViT(VariViT):
     """VariViT with one table of relative positions, which all its blocks add to their attention."""
 
+    capturable = True
+
     def __init__(self, classes: Sequence[str], sequences: Sequence[str], **sizes: Any) -> None:
         positions = RelativePositions(sizes["max_side"] // sizes["patch_size"], sizes["width"], sizes["heads"])
         super().__init__(len(classes), len(sequences), positions=positions, **sizes)

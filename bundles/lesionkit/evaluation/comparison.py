@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 
 from lesionkit.errors import UserError, listing
-from lesionkit.evaluation.scores import Outcomes, interval, resampled_weights, weighted_scores
+from lesionkit.evaluation.intervals import (
+    AUC_EXTRA_PATIENTS,
+    around,
+    patient_numbers,
+    resampled_intervals,
+    with_extra_cases,
+)
+from lesionkit.evaluation.outcomes import Outcomes
+from lesionkit.evaluation.scores import weighted_aucs
 from lesionkit.files import read_csv, read_json, sha256
 
 
@@ -52,11 +60,16 @@ def _read_run(folder: Path, name: str) -> ScoredRun:
     if not (folder / "metrics.json").is_file() or not (folder / "predictions.csv").is_file():
         raise UserError(f"{folder} has no metrics.json and predictions.csv. Give the output_dir of a scored run.")
     metrics = read_json(folder / "metrics.json")
+    if not isinstance(metrics, dict) or "predictions_sha256" not in metrics:
+        raise UserError(f"{folder / 'metrics.json'} is not lesionkit's. Give the output_dir of a scored run.")
     if metrics["predictions_sha256"] != sha256(folder / "predictions.csv"):
         raise UserError(f"predictions.csv in {folder} has changed since it was scored. Look in {folder / 'earlier'}.")
     if not metrics["classes"]:
         raise UserError(f"{folder} is a run of stage 1, which has no AUC to compare.")
     table = read_csv(folder / "predictions.csv").query("label != '' and prediction != ''")
+    table = table[table["seen"].ne(True)] if "seen" in table else table
+    if table.empty:
+        raise UserError(f"{folder} has no test scores: its model was trained on all of its cases.")
     return ScoredRun(name, metrics, table.sort_values([key for key in ("case_id", "train_domain") if key in table]))
 
 
@@ -64,8 +77,16 @@ def auc_difference(run: ScoredRun, reference: ScoredRun) -> tuple[float, list[fl
     """The pooled AUC of `run` less that of `reference`, with a paired 95% interval over patients."""
     ours, theirs = (Outcomes.from_table(one.table, run.metrics["classes"]) for one in (run, reference))
 
-    def difference(weights: np.ndarray) -> np.ndarray:
-        return weighted_scores(ours, weights)[0]["auc"] - weighted_scores(theirs, weights)[0]["auc"]
+    def difference(one: Outcomes, other: Outcomes, weights: np.ndarray) -> np.ndarray:
+        return weighted_aucs(one, weights)[0] - weighted_aucs(other, weights)[0]
 
-    draws = np.concatenate([difference(weights) for weights in resampled_weights(run.table["patient_id"].tolist())])
-    return float(difference(np.ones((1, len(run.table))))[0]), interval(draws)
+    def resampled(rightly: bool, weights: np.ndarray) -> dict[str, np.ndarray]:
+        return {"auc": difference(with_extra_cases(ours, rightly), with_extra_cases(theirs, not rightly), weights)}
+
+    estimate = float(difference(ours, theirs, np.ones((1, len(run.table))))[0])
+    if np.array_equal(ours.probabilities, theirs.probabilities):  # One model cannot differ from itself.
+        return estimate, around(estimate, [0, 0])
+    owners = patient_numbers(run.table["patient_id"].tolist())
+    return estimate, around(
+        estimate, resampled_intervals(resampled, owners, len(run.metrics["classes"]), AUC_EXTRA_PATIENTS)["auc"]
+    )

@@ -7,7 +7,8 @@ import pandas as pd
 from tqdm import tqdm
 
 from lesionkit.augmentation.perturbations import KINDS, Perturbation, all_perturbations
-from lesionkit.evaluation.scores import Outcomes, weighted_scores
+from lesionkit.evaluation.outcomes import Outcomes
+from lesionkit.evaluation.scores import weighted_scores
 
 CLEAN = "none"
 

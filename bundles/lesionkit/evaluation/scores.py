@@ -1,42 +1,22 @@
 """Classification scores with a weight for each case, so that one formula serves the estimate and all its resamples."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-RESAMPLES = 1000
+from lesionkit.evaluation.intervals import (
+    AUC_EXTRA_PATIENTS,
+    Interval,
+    around,
+    patient_numbers,
+    resampled_intervals,
+    share_interval,
+    with_extra_cases,
+)
+from lesionkit.evaluation.outcomes import Outcomes
+
 PER_CLASS = ("auc", "f1", "accuracy", "sensitivity", "specificity", "precision")
-
-
-@dataclass(frozen=True)
-class Outcomes:
-    """Labels and predictions as class numbers, and probabilities as (cases, classes)."""
-
-    labels: np.ndarray
-    predictions: np.ndarray
-    probabilities: np.ndarray
-
-    @classmethod
-    def from_table(cls, table: pd.DataFrame, classes: Sequence[str]) -> "Outcomes":
-        labels, predictions = (pd.Index(classes).get_indexer(table[column]) for column in ("label", "prediction"))
-        return cls(labels, predictions, table[[f"p_{name}" for name in classes]].to_numpy(float))
-
-
-def resampled_weights(patients: Sequence[str], seed: int = 0) -> Iterator[np.ndarray]:
-    """Blocks of (resamples, cases): how often each case is drawn when patients are drawn with replacement."""
-    owners, names = pd.factorize(pd.Series(patients), sort=True)
-    rng = np.random.default_rng(seed)
-    for _ in range(10):
-        draws = rng.integers(len(names), size=(RESAMPLES // 10, len(names)))
-        yield np.stack([np.bincount(row, minlength=len(names)) for row in draws])[:, owners].astype(float)
-
-
-def interval(values: np.ndarray) -> list[float] | None:
-    """The middle 95% of the resamples in which the score is defined."""
-    defined = values[np.isfinite(values)]
-    return np.percentile(defined, [2.5, 97.5]).tolist() if len(defined) else None
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
@@ -52,6 +32,19 @@ def weighted_auc(positive: np.ndarray, values: np.ndarray, weights: np.ndarray) 
     return _ratio(wins, positives.sum(axis=1) * negatives.sum(axis=1))
 
 
+def weighted_aucs(outcomes: Outcomes, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The overall AUC, and that of each class against the rest."""
+    columns = enumerate(outcomes.probabilities.T)
+    by_class = np.stack(
+        [weighted_auc(outcomes.labels == number, values, weights) for number, values in columns], axis=1
+    )
+    return _overall(by_class), by_class
+
+
+def _overall(by_class: np.ndarray) -> np.ndarray:
+    return by_class[:, 1] if by_class.shape[1] == 2 else by_class.mean(axis=1)
+
+
 def weighted_scores(
     outcomes: Outcomes, weights: np.ndarray, ordered: bool = False
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
@@ -59,6 +52,14 @@ def weighted_scores(
 
     With two classes, the overall score is the second class's. With more, it is the mean over the classes.
     """
+    auc, class_aucs = weighted_aucs(outcomes, weights)
+    overall, by_class = _all_but_auc(outcomes, weights, ordered)
+    return {"auc": auc, **overall}, {"auc": class_aucs, **by_class}
+
+
+def _all_but_auc(
+    outcomes: Outcomes, weights: np.ndarray, ordered: bool
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     labels, probabilities = outcomes.labels, outcomes.probabilities
     count = probabilities.shape[1]
     confusion = (weights @ np.eye(count**2)[labels * count + outcomes.predictions]).reshape(-1, count, count)
@@ -66,14 +67,13 @@ def weighted_scores(
     total = actual.sum(axis=1)
     rejections = total[:, None] - actual - called + hits
     by_class = {
-        "auc": np.stack([weighted_auc(labels == c, probabilities[:, c], weights) for c in range(count)], axis=1),
         "f1": _ratio(2 * hits, actual + called),
         "accuracy": _ratio(hits + rejections, total[:, None]),
         "sensitivity": _ratio(hits, actual),
         "specificity": _ratio(rejections, total[:, None] - actual),
         "precision": np.where(actual + called > 0, _ratio(hits, called, 0.0), np.nan),
     }
-    overall = {name: values[:, 1] if count == 2 else values.mean(axis=1) for name, values in by_class.items()}
+    overall = {name: _overall(values) for name, values in by_class.items()}
     overall["accuracy"] = _ratio(hits.sum(axis=1), total)
     spread_actual, spread_called = total**2 - (actual**2).sum(axis=1), total**2 - (called**2).sum(axis=1)
     agreement = hits.sum(axis=1) * total - (actual * called).sum(axis=1)
@@ -87,27 +87,50 @@ def weighted_scores(
     return overall, by_class
 
 
+def _shares(outcomes: Outcomes, number: int, owners: np.ndarray) -> dict[str, Interval]:
+    """The intervals of one class against the rest that are binomial."""
+    actual, called = outcomes.labels == number, outcomes.predictions == number
+    among = {"accuracy": np.ones_like(actual), "sensitivity": actual, "specificity": ~actual, "precision": called}
+    found = {name: share_interval(actual == called, cases, owners) for name, cases in among.items()}
+    overlap = share_interval(actual == called, actual | called, owners)  # F1 rises with this share.
+    return found | {"f1": overlap and [2 * end / (1 + end) for end in overlap]}
+
+
+def _intervals(outcomes: Outcomes, owners: np.ndarray, ordered: bool) -> tuple[dict, list[dict]]:
+    count = outcomes.probabilities.shape[1]
+
+    def aucs(rightly: bool, weights: np.ndarray) -> dict[str | int, np.ndarray]:
+        overall, by_class = weighted_aucs(with_extra_cases(outcomes, rightly), weights)
+        return dict(zip(["auc", *range(count)], [overall, *by_class.T], strict=True))
+
+    def others(rightly: bool, weights: np.ndarray) -> dict[str, np.ndarray]:
+        return _all_but_auc(with_extra_cases(outcomes, rightly), weights, ordered)[0]
+
+    resampled = resampled_intervals(aucs, owners, count, AUC_EXTRA_PATIENTS) | resampled_intervals(
+        others, owners, count
+    )
+    by_class = [_shares(outcomes, number, owners) | {"auc": resampled.pop(number)} for number in range(count)]
+    right = outcomes.labels == outcomes.predictions
+    exact = by_class[1] if count == 2 else {"accuracy": share_interval(right, np.ones_like(right), owners)}
+    return resampled | exact, by_class
+
+
 def score_table(table: pd.DataFrame, classes: Sequence[str], ordered: bool = False) -> dict:
-    """Every score over the rows of a table of predictions, with 95% intervals from a bootstrap over patients."""
+    """Every score over the rows of a table of predictions, with 95% intervals over patients."""
     outcomes = Outcomes.from_table(table, classes)
     overall, by_class = weighted_scores(outcomes, np.ones((1, len(table))), ordered)
-    blocks = [
-        weighted_scores(outcomes, weights, ordered) for weights in resampled_weights(table["patient_id"].tolist())
-    ]
-    overall_draws, class_draws = (
-        {name: np.concatenate([block[part][name] for block in blocks]) for name in blocks[0][part]} for part in (0, 1)
-    )
+    intervals, class_intervals = _intervals(outcomes, patient_numbers(table["patient_id"].tolist()), ordered)
+    per_class = {}
+    for number, name in enumerate(classes):
+        own = {score: float(by_class[score][0, number]) for score in PER_CLASS}
+        per_class[name] = own | {
+            "cases": int((outcomes.labels == number).sum()),
+            "intervals": {score: around(value, class_intervals[number][score]) for score, value in own.items()},
+        }
     return {
         **{name: float(values[0]) for name, values in overall.items()},
         "cases": len(table),
         "patients": int(table["patient_id"].nunique()),
-        "intervals": {name: interval(draws) for name, draws in overall_draws.items()},
-        "per_class": {
-            name: {
-                **{score: float(by_class[score][0, number]) for score in PER_CLASS},
-                "cases": int((outcomes.labels == number).sum()),
-                "intervals": {score: interval(class_draws[score][:, number]) for score in PER_CLASS},
-            }
-            for number, name in enumerate(classes)
-        },
+        "intervals": {name: around(float(values[0]), intervals[name]) for name, values in overall.items()},
+        "per_class": per_class,
     }

@@ -29,6 +29,12 @@ def summarize(table: pd.DataFrame, score: Callable[[pd.DataFrame], dict[str, Any
     return metrics
 
 
+def without_scores(scores: Mapping[str, Any]) -> dict[str, Any]:
+    """The same scores, for no cases."""
+    names = [name for name in _SCORES if name in scores]
+    return dict.fromkeys(names) | {"cases": 0, "patients": 0, "intervals": dict.fromkeys(names)}
+
+
 def headline_scores(metrics: Mapping[str, Any]) -> dict[str, float]:
     scores = {name: metrics.get(name) for name in _SCORES}
     for name in ("mse", "codes_used", "perplexity"):

@@ -27,6 +27,8 @@ class Predictions:
 class Task(ABC):
     classes: Sequence[str] = ()
     """Empty for a task that needs no labels."""
+    folders: Sequence[str] = ()
+    """What `predict` writes in `output_dir`."""
 
     @abstractmethod
     def read_label(self, row: Mapping[str, str]) -> str | None: ...

@@ -11,6 +11,7 @@ from lesionkit.imaging.volume import Volume
 _MIN_SHARE = 0.04  # Of the image, for the background and for the tissue.
 _MIN_LEVELS = 32
 _UNDERSHOOT = 0.1  # Of the tissue's range. Resampling leaves a rim that is less far below a true background.
+_NEAREST_ZERO, _USUAL_ZERO = 2.25, 4.5  # In SDs under the tissue's mean. Real brains gave 2.3 to 7.6.
 
 
 def _equal(data: np.ndarray, value: float) -> np.ndarray:
@@ -47,8 +48,14 @@ def with_dark_background(part: Volume, scan: Volume) -> Volume:
 
 
 def _floor(scan: Volume, background: float) -> np.float32:
-    """Scaling loses the scanner's zero. The darkest tissue, such as bone at the brain's edge, is near it."""
+    """Scaling loses the scanner's zero. The darkest tissue, such as bone at the brain's edge, is near it.
+
+    A scan with no dark tissue tells nothing of its zero, and gets that of a usual brain.
+    """
     tissue = scan.data.T[(np.isfinite(scan.data) & (scan.data != background)).T].astype(np.float32)
     darkest = np.partition(tissue, min(3, len(tissue) - 1))[:4].max()  # Not a cold voxel.
-    centred = abs(background - tissue.mean(dtype=float)) < 0.1 * tissue.std(dtype=float)
-    return darkest if centred else min(darkest, np.float32(0))
+    mean, spread = tissue.mean(dtype=float), tissue.std(dtype=float)
+    if abs(background - mean) >= 0.1 * spread:  # Not centred, so it may still have its zero.
+        return min(darkest, np.float32(0))
+    fades_out = mean - darkest > _NEAREST_ZERO * spread or np.percentile(tissue, 1) - darkest > 0.3 * spread
+    return darkest if fades_out else np.float32(mean - _USUAL_ZERO * spread)

@@ -13,6 +13,8 @@ from monai.transforms import Transform
 from nibabel.affines import apply_affine
 
 from lesionkit.errors import UserError
+from lesionkit.imaging.appearance import measure_appearance
+from lesionkit.imaging.finishing import middle
 from lesionkit.imaging.intensity import scale_to_unit
 from lesionkit.imaging.lesion import Lesion, locate_lesion
 from lesionkit.imaging.loading import as_volume
@@ -79,6 +81,11 @@ class CropLesiond(Transform):
             "means": _mean_intensities(image, placement.patch, lesion),
             "outline": _middle_slice(lesion, placement.grid),
             "scan": fingerprint(volumes.get("t2", volumes[self.keys[0]])),
+            "appearance": measure_appearance(
+                middle(image, placement.grid.shape).numpy(),
+                list(volumes.values()),
+                None if lesion.mask else lesion.center,
+            ),
             "notes": [*notes, *placement.notes],
         }
         return {**data, "image": MetaTensor(image, affine=torch.from_numpy(placement.patch.affine)), "lesion": facts}

@@ -27,6 +27,8 @@ class FinishingTransform(Transform):
 class ZScored(FinishingTransform):
     """Give the crop as a whole a mean of 0 and a standard deviation of 1."""
 
+    capturable = True
+
     def batch(self, images: Tensor) -> Tensor:
         # Summing plane by plane is exact enough in float32, and several times faster than `std_mean` on the CPU.
         planes = images.flatten(3)
@@ -40,6 +42,8 @@ class ZScored(FinishingTransform):
 
 class KeepMiddled(FinishingTransform):
     """Cut the wider cached patch down to what the network sees."""
+
+    capturable = True
 
     def __init__(self, shape: Sequence[int]) -> None:
         self.shape = tuple(shape)

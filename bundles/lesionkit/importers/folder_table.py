@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from lesionkit.cohort.columns import COLUMN_SPELLINGS, Columns
-from lesionkit.cohort.manifest import _refuse_possible_patients
+from lesionkit.cohort.manifest import refuse_possible_patients
 from lesionkit.cohort.patients import ambiguous_ids, patient_key, require_patient
 from lesionkit.cohort.tables import Table
 from lesionkit.errors import UserError, listing
@@ -15,7 +15,7 @@ from lesionkit.importers.survey import Request
 class _LabelColumns(Columns):
     """A manifest's columns, in a table that names no files."""
 
-    def _require(self, table: Table, places: Mapping[str, int]) -> None:
+    def require_complete(self, table: Table, places: Mapping[str, int]) -> None:
         pass
 
 
@@ -34,7 +34,7 @@ def read_own_tables(request: Request) -> list[Record]:
             unused = {
                 index: header or f"column {index + 1}" for index, header in enumerate(table.header) if index not in read
             }
-            _refuse_possible_patients(table, unused, table.column(places["case_id"]))
+            refuse_possible_patients(table, unused, table.column(places["case_id"]))
     return records_of(found)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lesionkit.errors import UserError
-from lesionkit.imaging.lesion import given_point
+from lesionkit.imaging.points import given_point
 from lesionkit.importers.prostate_links import split_off_links
 from lesionkit.importers.prostatex_series import choose_series, series_by_patient
 from lesionkit.importers.records import Record, first_given, read_records

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
-from lesionkit.cohort.manifest import column_name
+from lesionkit.cohort.columns import column_name
 from lesionkit.importers.search import VOLUME_SUFFIX
 
 Item = TypeVar("Item")

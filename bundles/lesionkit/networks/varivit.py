@@ -29,6 +29,8 @@ class VariViT(nn.Module):
     own sizes. `pooling` is "class_token", as in the paper, or "mean", as in its authors' code.
     """
 
+    capturable = True
+
     takes_padded_batches = True
 
     def __init__(

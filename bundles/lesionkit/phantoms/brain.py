@@ -49,10 +49,12 @@ def write_brain(folder: Path, label: str, size_bin: int, rng: np.random.Generato
         tissues.append(intensities)
     levels = (np.array(tissues) * rng.uniform(0.92, 1.08, (len(tissues), 4))).astype(np.float32)
     grain = 1 + 0.07 * texture(rng, grid.shape, 20)
+    vessels = brain & (np.hypot(*(texture(rng.spawn(1)[0], grid.shape, 20) for _ in range(2))) < 0.15)
     paths = {name: folder / f"{name}.nii.gz" for name in (*SEQUENCES, "mask")}
     for index, name in enumerate(SEQUENCES):
-        write_nifti(
-            paths[name], scanned(rng, levels[:, index][kinds] * grain, 0.035, rng.uniform(300, 3000)), grid.affine
-        )
+        tissue = levels[:, index][kinds] * grain
+        if name == "t1c":
+            tissue[vessels] = _ENHANCING[index]
+        write_nifti(paths[name], scanned(rng, tissue, 0.035, rng.uniform(300, 3000)), grid.affine)
     write_nifti(paths["mask"], mask.astype(np.uint8), grid.affine)
     return paths

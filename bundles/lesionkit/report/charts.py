@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix, roc_curve
 
-from lesionkit.evaluation.scores import Outcomes
+from lesionkit.evaluation.outcomes import Outcomes
 
 Arguments = ParamSpec("Arguments")
 

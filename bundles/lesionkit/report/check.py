@@ -6,16 +6,16 @@ from pathlib import Path
 from lesionkit.cohort.case import Case
 from lesionkit.imaging.dataset import CropDataset
 from lesionkit.parallel import in_threads
-from lesionkit.report.findings import crop_strip
 from lesionkit.report.page import Page, Picture, Section, Table
+from lesionkit.report.sections import crop_strip
 
 _CASES_A_PAGE = 500
 
 
 def write_check_pages(
     folder: Path, answer: str, dataset: CropDataset, problems: Mapping[str, str], sequences: Sequence[str]
-) -> Path:
-    """Cases with warnings come first. Returns the first page."""
+) -> None:
+    """Cases with warnings come first."""
     cases = sorted(dataset.data, key=lambda case: not dataset.facts[case.case_id]["notes"])
     starts = range(0, max(len(cases), 1), _CASES_A_PAGE)
     files = ["check.html" if start == 0 else f"check_{start // _CASES_A_PAGE + 1}.html" for start in starts]
@@ -38,4 +38,3 @@ def write_check_pages(
                 0, Section("Errors", tables=[Table(["Case", "Cause"], list(problems.items()), numeric=False)])
             )
         Page("check", answer, sections=sections, links=links).write(folder / file)
-    return folder / files[0]

@@ -4,25 +4,25 @@ import numpy as np
 import torch
 
 from lesionkit.evaluation.calibration import PATIENTS_FOR_TEMPERATURE
-from lesionkit.evaluation.scores import RESAMPLES, Outcomes
+from lesionkit.evaluation.outcomes import Outcomes
 from lesionkit.networks.ensemble import Ensemble
 from lesionkit.report import charts, score_tables
-from lesionkit.report.findings import Findings, cohort_section, crop_strip, learning_section, settings_section
 from lesionkit.report.page import Page, Picture, Section, Table, number, with_spread
 from lesionkit.report.score_tables import estimate
+from lesionkit.report.sections import ReportContent, cohort_section, crop_strip, learning_section, settings_section
 
 _MISTAKES = 9
 _FEW_CASES = 10
 
 
-def classifier_page(findings: Findings) -> Page:
-    metrics = findings.metrics
+def classifier_page(content: ReportContent) -> Page:
+    metrics = content.metrics
     classes = metrics["classes"]
-    outcomes = Outcomes.from_table(findings.table, classes)
+    outcomes = Outcomes.from_table(content.table, classes)
     which = f"are those of {classes[1]}" if len(classes) == 2 else "are means over the classes, each against the rest"
     method = (
         f"AUC, F1, sensitivity, specificity and precision {which}. "
-        f"Intervals are 95%, from {RESAMPLES:,} resamples of patients, and leave out the chance in training itself."
+        "Intervals are 95%, over patients, and leave out the chance in training itself."
     )
     curves = [
         Picture(charts.roc(outcomes, classes), "ROC", "A dot is the operating point."),
@@ -31,22 +31,22 @@ def classifier_page(findings: Findings) -> Page:
     ]
     sections = [
         Section("Scores", [method], [score_tables.overall_table(metrics)], curves),
-        *_robustness(findings),
+        *_robustness(content),
         Section("By group", tables=score_tables.group_tables(metrics)),
-        _decisions(findings),
-        cohort_section(findings),
+        _decisions(content),
+        cohort_section(content),
         *learning_section(
-            findings, {"train_loss": "Training loss", "val_loss": "Validation loss", "val_auc": "Validation AUC"}
+            content, {"train_loss": "Training loss", "val_loss": "Validation loss", "val_auc": "Validation AUC"}
         ),
-        *_insides(findings),
-        _mistakes(findings, outcomes),
-        settings_section(findings),
+        *_insides(content),
+        _mistakes(content, outcomes),
+        settings_section(content),
     ]
-    return Page(findings.title, *_answer(findings), [*metrics["warnings"], *_cautions(findings)], sections)
+    return Page(content.title, *_answer(content), metrics["warnings"], sections)
 
 
-def _answer(findings: Findings) -> tuple[str, list[str]]:
-    metrics = findings.metrics
+def _answer(content: ReportContent) -> tuple[str, list[str]]:
+    metrics = content.metrics
     cases = f"{metrics['cases']} cases of {metrics['patients']} patients"
     if spread := score_tables.over_models(metrics):
         answer = ", ".join(
@@ -54,7 +54,7 @@ def _answer(findings: Findings) -> tuple[str, list[str]]:
         )
         models = "folds" if metrics["run"] == "cross_validation" else "source domains, each tested on the others"
         details = [
-            f"Mean ± SD over {len(findings.model.records)} {models}. "
+            f"Mean ± SD over {len(content.model.records)} {models}. "
             f"Pooled over {cases}, the AUC is {estimate(metrics, 'auc')}."
         ]
     else:
@@ -71,24 +71,11 @@ def _answer(findings: Findings) -> tuple[str, list[str]]:
     return answer, details
 
 
-def _cautions(findings: Findings) -> list[str]:
-    metrics, cautions = findings.metrics, []
-    if few := [f"{name} ({own['cases']})" for name, own in metrics["per_class"].items() if own["cases"] < _FEW_CASES]:
-        cautions.append(f"There are few cases of {', '.join(few)}, so the scores and their intervals are unreliable.")
-    if (interval := metrics["intervals"]["auc"]) and interval[0] <= 0.5:
-        cautions.append(
-            "The AUC's interval reaches down to 0.5: these results do not show that the model beats chance."
-        )
-    if "baseline" in metrics and metrics["baseline"]["auc"] >= metrics["auc"]:
-        cautions.append("The network's AUC is no higher than the baseline's.")
-    return cautions
-
-
-def _robustness(findings: Findings) -> list[Section]:
-    if (table := findings.robustness) is None:
+def _robustness(content: ReportContent) -> list[Section]:
+    if (table := content.robustness) is None:
         return []
-    aucs = findings.metrics["robustness"]
-    rows = {"All": aucs["auc"]} | {name: aucs[f"auc_{name}"] for name in findings.metrics["classes"] if len(aucs) > 3}
+    aucs = content.metrics["robustness"]
+    rows = {"All": aucs["auc"]} | {name: aucs[f"auc_{name}"] for name in content.metrics["classes"] if len(aucs) > 3}
     pictures = [
         Picture(
             charts.auc_by_level(table, ["gaussian", "poisson", "salt_and_pepper"], "Level (%)"),
@@ -101,9 +88,9 @@ def _robustness(findings: Findings) -> list[Section]:
     return [Section("Robustness", [motion], [score_tables.perturbation_table(rows, "Class")], pictures)]
 
 
-def _decisions(findings: Findings) -> Section:
-    classes, rows = findings.metrics["classes"], []
-    for name, record in zip(findings.member_names, findings.model.records, strict=True):
+def _decisions(content: ReportContent) -> Section:
+    classes, rows = content.metrics["classes"], []
+    for name, record in zip(content.member_names, content.model.records, strict=True):
         calibration = record["calibration"]
         temperature = (
             "off"
@@ -125,8 +112,8 @@ def _decisions(findings: Findings) -> Section:
         "Calibration corrects for the class weights, and fits a temperature if each class has "
         f"{PATIENTS_FOR_TEMPERATURE} validation patients."
     ]
-    if "disagreement" in findings.metrics:
-        spread = findings.metrics["disagreement"]
+    if "disagreement" in content.metrics:
+        spread = content.metrics["disagreement"]
         text.append(
             "The folds predict together. Their disagreement, the SD of their probabilities for the predicted class, "
             f"averages {number(spread['mean'])} and reaches {number(spread['max'])}."
@@ -135,11 +122,11 @@ def _decisions(findings: Findings) -> Section:
     return Section("Decisions", text, [Table(header, rows)])
 
 
-def _insides(findings: Findings) -> list[Section]:
-    classes, facts, pictures = findings.metrics["classes"], findings.dataset.facts, []
-    measured = [(case.label, extent) for case in findings.dataset.data if (extent := facts[case.case_id]["extent_mm"])]
+def _insides(content: ReportContent) -> list[Section]:
+    classes, facts, pictures = content.metrics["classes"], content.dataset.facts, []
+    measured = [(case.label, extent) for case in content.dataset.data if (extent := facts[case.case_id]["extent_mm"])]
     if measured:
-        thresholds = findings.settings.get("size_thresholds", [])
+        thresholds = content.settings.get("size_thresholds", [])
         extents = {name: [extent for label, extent in measured if label == name] for name in classes}
         pictures.append(
             Picture(
@@ -148,13 +135,13 @@ def _insides(findings: Findings) -> list[Section]:
                 "Dashed lines part the crop sizes." if thresholds else "",
             )
         )
-    if findings.embeddings is not None:
-        labels = findings.table.drop_duplicates("case_id").set_index("case_id")["label"]
-        shown = findings.embeddings[findings.embeddings.index.isin(labels.index)]
+    if content.embeddings is not None:
+        labels = content.table.drop_duplicates("case_id").set_index("case_id")["label"]
+        shown = content.embeddings[content.embeddings.index.isin(labels.index)]
         if len(shown) >= _FEW_CASES:
             own = (
-                f"Of {findings.member_names[0]} alone: each model has a space of its own."
-                if len(findings.member_names) > 1
+                f"Of {content.member_names[0]} alone: each model has a space of its own."
+                if len(content.member_names) > 1
                 else ""
             )
             pictures.append(
@@ -164,7 +151,7 @@ def _insides(findings: Findings) -> list[Section]:
                     own,
                 )
             )
-    network = findings.model.first_member().network()
+    network = content.model.first_member().network()
     network = network.members[0] if isinstance(network, Ensemble) else network
     with torch.no_grad():
         table = network.position_table() if hasattr(network, "position_table") else None  # type: ignore[operator]
@@ -175,21 +162,22 @@ def _insides(findings: Findings) -> list[Section]:
     return [Section("Sizes and embeddings", pictures=pictures)] if pictures else []
 
 
-def _mistakes(findings: Findings, outcomes: Outcomes) -> Section:
+def _mistakes(content: ReportContent, outcomes: Outcomes) -> Section:
     confidence = outcomes.probabilities[np.arange(len(outcomes.labels)), outcomes.predictions]
-    wrong = findings.table.assign(confidence=confidence)[outcomes.labels != outcomes.predictions]
+    wrong = content.table.assign(confidence=confidence)[outcomes.labels != outcomes.predictions]
     worst = wrong.nlargest(_MISTAKES, "confidence")
     pictures = [
         Picture(
-            crop_strip(findings.dataset, case),
+            crop_strip(content.dataset, case),
             case.case_id,
             f"Labelled {row.label}, predicted {row.prediction} at {row.confidence:.2f}.",
         )
-        for case, row in zip(findings.cases(worst["case_id"]), worst.itertuples(), strict=True)
+        for case, row in zip(content.cases(worst["case_id"]), worst.itertuples(), strict=True)
     ]
-    shown = f" The middle slice of {', '.join(findings.settings['sequences']).upper()}:" if pictures else ""
+    shown = f" The middle slice of {', '.join(content.settings['sequences']).upper()}:" if pictures else ""
     return Section(
         "Most confident mistakes",
         [f"{len(wrong)} of {len(confidence)} predictions are wrong.{shown}"],
         pictures=pictures,
+        names_cases=True,
     )

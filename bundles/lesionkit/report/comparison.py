@@ -11,6 +11,7 @@ from lesionkit.evaluation.robustness import relative_corruption_error
 from lesionkit.files import write_csv
 from lesionkit.report.page import Page, Section, Table, number, with_interval, with_spread
 from lesionkit.report.score_tables import NAMES, estimate, over_models, perturbation_table
+from lesionkit.result_sets import ResultSet
 
 
 def compare(folders: Sequence[Path], output_dir: Path | None = None) -> str:
@@ -23,11 +24,14 @@ def compare(folders: Sequence[Path], output_dir: Path | None = None) -> str:
     warnings = [f"{run.name}: {warning}" for run in runs for warning in run.metrics["warnings"]]
     frames = {name: pd.DataFrame(table.rows, columns=list(table.header)) for name, table in tables.items()}
     if output_dir:
-        for name, frame in frames.items():
-            write_csv(output_dir / f"comparison_{name}.csv", frame)
         answer = f"{len(runs)} runs on the same {runs[0].metrics['cases']} cases"
         sections = [Section(name.capitalize(), tables=[table]) for name, table in tables.items()]
-        Page("comparison", answer, warnings=warnings, sections=sections).write(output_dir / "comparison.html")
+        with ResultSet(output_dir, "comparison", ["comparison.html"]).writing("compare") as draft:
+            for name, frame in frames.items():
+                write_csv(draft / f"comparison_{name}.csv", frame)
+            Page("comparison", answer, warnings=warnings, sections=sections).without_cases().write(
+                draft / "comparison.html"
+            )
     return "\n\n".join(
         [*(f"{tables[name].caption}\n{frame.to_string(index=False)}" for name, frame in frames.items()), *warnings]
     )

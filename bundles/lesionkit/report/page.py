@@ -3,12 +3,12 @@
 import base64
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import jinja2
 
-from lesionkit.files import write_text
+from lesionkit.files import FOLDERS_IN_TEXT, write_text
 
 
 @dataclass
@@ -18,6 +18,7 @@ class Table:
     caption: str = ""
     numeric: bool = True
     """Whether all columns but the first hold figures."""
+    names_cases: bool = False
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Section:
     text: Sequence[str] = ()
     tables: Sequence[Table] = ()
     pictures: Sequence[Picture] = ()
+    names_cases: bool = False
 
 
 @dataclass
@@ -49,11 +51,29 @@ class Page:
     warnings: Sequence[str] = ()
     sections: list[Section] = field(default_factory=list)
     links: Sequence[tuple[str, str]] = ()
+    names_cases: bool = True
+
+    def without_cases(self) -> "Page":
+        """A copy to share. A warning's first line is the part that names nobody."""
+        sections = [
+            replace(section, tables=[table for table in section.tables if not table.names_cases])
+            for section in self.sections
+            if not section.names_cases
+        ]
+        warnings = [warning.partition("\n")[0] for warning in self.warnings]
+        return replace(self, warnings=warnings, sections=sections, names_cases=False)
 
     def write(self, path: Path) -> None:
         loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
-        environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+        environment = jinja2.Environment(
+            loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, finalize=_without_folders
+        )
         write_text(path, environment.get_template("page.html").render(page=self))
+
+
+def _without_folders(value: object) -> object:
+    """A page travels, and folders are often named after patients or users."""
+    return FOLDERS_IN_TEXT.sub("", value) if isinstance(value, str) and not value.startswith("data:") else value
 
 
 def number(value: float | None, signed: bool = False) -> str:

@@ -12,7 +12,9 @@ from typing import Any
 from monai.bundle import ckpt_export, onnx_export
 
 from lesionkit.files import replacing
-from lesionkit.models import WEIGHTS, read_record
+from lesionkit.model_files import WEIGHTS
+from lesionkit.models import find_model
+from lesionkit.shipping.description import ModelInput
 
 
 @contextmanager
@@ -40,12 +42,7 @@ def _arguments(bundle: Path) -> dict[str, Any]:
 
 def input_shapes(bundle: Path) -> list[tuple[int, ...]]:
     """(1, channels, x, y, z) for each crop size that the model was trained on."""
-    settings = read_record(bundle / "models")["settings"]
-    if "crop_sizes" in settings:
-        boxes = [[round(size / settings["voxel_mm"])] * 3 for size in settings["crop_sizes"]]
-    else:
-        boxes = [[settings["crop_size"], settings["crop_size"], settings["crop_depth"]]]
-    return [(1, len(settings["sequences"]), *box) for box in boxes]
+    return ModelInput.of(find_model(bundle / "models", "single")).shapes
 
 
 @quietly()

@@ -1,4 +1,4 @@
-"""The Performance section of a packed bundle's README. It names no case, patient or site."""
+"""A packed bundle's README, which describes the model that was trained. It names no case, patient or site."""
 
 import re
 from collections.abc import Mapping
@@ -6,37 +6,87 @@ from typing import Any
 
 from lesionkit.evaluation.summary import headline_scores
 from lesionkit.models import TrainedModel
+from lesionkit.shipping.description import ModelInput, in_words
 
 
-def with_performance(readme: str, model: TrainedModel, metrics: Mapping[str, Any], flip_averaging: bool) -> str:
-    training, settings, members = model.record["training"], model.record["settings"], len(model.records)
+def published_scores(metrics: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    """Those entries of metrics.json that the card shows. A warning's first line is the part that names nobody."""
+    return metrics and {  # type: ignore[return-value]
+        **{
+            name: metrics[name]
+            for name in ("run", "cases", "intervals", "mse", "codes_used", "perplexity")
+            if name in metrics
+        },
+        **{name: metrics[name] for name in metrics.get("intervals", ())},
+        "baseline": {"auc": metrics.get("baseline", {}).get("auc")},
+        "warnings": [warning.partition("\n")[0] for warning in metrics["warnings"]],
+    }
+
+
+def model_card(readme: str, description: str, model: TrainedModel, flip_averaging: bool) -> str:
+    """`readme` with its opening, Data and Performance written anew. `model` is the packed one."""
+    bodies = {
+        r"# [^\n]*": [description],
+        "## Data": _data_lines(model),
+        "## Performance": [*_training_lines(model), *_score_lines(model, flip_averaging)],
+    }
+    for heading, paragraphs in bodies.items():
+        body = "".join(f"{paragraph}\n\n" for paragraph in paragraphs).replace("\\", "\\\\")
+        readme = re.sub(rf"(?ms)^({heading})\n.*?(?=^## )", rf"\1\n\n{body}", readme, count=1)
+    return readme
+
+
+def _data_lines(model: TrainedModel) -> list[str]:
+    takes = ModelInput.of(model)
+    columns = ", ".join(f"`{name}`" for name in ("case_id", *takes.sequences))
+    labels = f" Training and scoring also need `label`: {in_words(model.classes, 'or')}." if model.classes else ""
+    gives = "one logit a class, in that order" if model.classes else "their reconstruction"
+    return [
+        f"A manifest (CSV, TSV or xlsx) with one row a lesion, and the columns {columns} and {takes.lesion_columns}."
+        f"{labels} Add `patient_id` if a patient has several rows. Paths start at the manifest's folder, and may be "
+        "NIfTI, MHA, NRRD or DICOM.",
+        f"The network takes {takes.crop}, with the channel(s) {in_words(takes.sequences)}. It returns {gives}.",
+    ]
+
+
+def _training_lines(model: TrainedModel) -> list[str]:
+    training, members = model.record["training"], len(model.record["network"].get("members", [None]))
     which = f"These weights are an ensemble of {members} folds. The first" if members > 1 else "This model"
     lines = [
-        f"{which} has {training['parameters']:,} trainable parameters, and was trained for {settings['epochs']} epochs "
+        f"{which} has {training['parameters']:,} trainable parameters, and was trained for {training['epochs']} epochs "
         f"on {training['cases']['train']} cases, with {training['cases']['val']} more for validation. "
-        f"The device was {training['device']}, in {training['precision']}. `configs/train.json` holds its settings.",
-        "",
+        f"The device was {training['device']}, in {training['precision']}. `configs/train.json` holds its settings."
     ]
+    if training["diverged"]:
+        lines.append("**Its training stopped early, because the loss became NaN.**")
     if model.classes:
-        point = ", ".join(
-            f"{name} {value:.3f}" for name, value in zip(model.classes, model.operating_point, strict=True)
-        )
-        calibrated = "calibrated" if model.record["calibration"] else "not calibrated"
-        lines += [f"Probabilities are {calibrated}. The prediction is the largest probability divided by: {point}.", ""]
-    lines += _score_lines(metrics) if metrics else ["It was not scored on a test split."]
-    if flip_averaging != settings.get("flip_averaging", False):
-        lines += ["", f"Flip averaging is {'on' if flip_averaging else 'off'} here, unlike in the run that was scored."]
-    section = "## Performance\n\n" + "\n".join(lines) + "\n\n"
-    return re.sub(r"(?ms)^## Performance\n.*?(?=^## )", lambda _: section, readme)
+        point = ", ".join(f"{c} {value:.3f}" for c, value in zip(model.classes, model.operating_point, strict=True))
+        lines.append(f"{_calibration(model)} The prediction is the largest probability divided by: {point}.")
+    return lines
 
 
-def _score_lines(metrics: Mapping[str, Any]) -> list[str]:
+def _calibration(model: TrainedModel) -> str:
+    if not (calibration := model.record["calibration"]):
+        return "Probabilities are not calibrated."
+    if calibration["temperature_fitted"]:
+        return "Probabilities are calibrated on the validation cases."
+    return "Probabilities are not calibrated, but for the class weights' skew: validation had too few patients."
+
+
+def _score_lines(model: TrainedModel, flip_averaging: bool) -> list[str]:
+    metrics = model.scores() or {"cases": 0, "warnings": []}
+    warnings = [f"**{warning}**" for warning in metrics["warnings"]]
+    if not metrics["cases"]:
+        return ["These weights were not scored on a test split.", *warnings]
     pooled = metrics["run"] == "cross_validation"
     how = "out-of-fold cases, pooled, each predicted by one fold and not by the ensemble" if pooled else "test cases"
-    lines = [f"Scores on {metrics['cases']} {how}:", "", "| Score | Value | 95% interval |", "|---|---|---|"]
+    rows = ["| Score | Value | 95% interval |", "|---|---|---|"]
     for name, value in headline_scores(metrics).items():
         interval = metrics.get("intervals", {}).get(name)
-        lines.append(f"| {name} | {value:.4g} | {'{:.3f} to {:.3f}'.format(*interval) if interval else ''} |")
-    if (baseline := metrics.get("baseline", {}).get("auc")) is not None:
-        lines += ["", f"Logistic regression on lesion size and mean intensities has an AUC of {baseline:.3f} on them."]
-    return lines + [f"\n**{warning}**" for warning in metrics["warnings"]]
+        rows.append(f"| {name} | {value:.4g} | {'{:.3f} to {:.3f}'.format(*interval) if interval else ''} |")
+    lines = [f"Scores on {metrics['cases']} {how}:", "\n".join(rows)]
+    if (baseline := metrics["baseline"]["auc"]) is not None:
+        lines.append(f"Logistic regression on lesion size and mean intensities has an AUC of {baseline:.3f} on them.")
+    if flip_averaging != model.record["settings"].get("flip_averaging", False):
+        lines.append(f"Flip averaging is {'on' if flip_averaging else 'off'} here, unlike in the run that was scored.")
+    return lines + warnings

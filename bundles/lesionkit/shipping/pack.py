@@ -1,7 +1,11 @@
 """`lesionkit pack`: a bundle that needs only PyPI packages, and holds nothing about its patients."""
 
+import json
+import logging
+import math
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +16,29 @@ from lesionkit.bundle_folders import bundle_folder
 from lesionkit.errors import UserError
 from lesionkit.evaluation.summary import headline_scores
 from lesionkit.files import read_json, sha256, write_json, write_text
-from lesionkit.models import ONNX, TORCHSCRIPT, WEIGHTS, Record, TrainedModel, holds_model, save_model
+from lesionkit.model_files import ONNX, TORCHSCRIPT, WEIGHTS, Record, save_model
+from lesionkit.models import TrainedModel, holds_model
 from lesionkit.networks.ensemble import Ensemble
-from lesionkit.shipping.exports import export_onnx, export_torchscript, input_shapes
-from lesionkit.shipping.model_card import with_performance
+from lesionkit.shipping import contents
+from lesionkit.shipping.description import ModelInput, in_words, summary, task_in_words
+from lesionkit.shipping.exports import export_onnx, export_torchscript
+from lesionkit.shipping.model_card import model_card, published_scores
 from lesionkit.workflows.runner import INFERENCE, TRAIN, load_config
 
-# What goes in is listed, so that nothing that a user left in these folders can slip in.
-_BUNDLE_FILES = ("LICENSE", "docs/README.md", "scripts/*.py", "configs/variants/*.yaml", "configs/logging.conf")
-_CONFIGS = (TRAIN, INFERENCE, "metadata.json", "multi_gpu_train.json")
-_LIBRARY_FILES = ("**/*.py", "report/templates/*")
-_PRIVATE = ("seen", "split")
+logger = logging.getLogger(__name__)
+
+_OF_RECORD = (
+    *("bundle", "finished_at", "classes", "network", "preprocessing", "versions", "input_profile"),
+    *("calibration", "training_prior", "operating_point", "validation"),
+)
+_OF_TRAINING = ("device", "precision", "parameters", "cases", "seconds", "diverged", "too_few_to_choose", "best")
 
 
 def pack_bundle(
     bundle: str | Path,
     folder: Path,
     model_dir: Path | None = None,
-    members: str = "latest",
+    members: str = "auto",
     flip_averaging: bool = False,
     onnx: bool = False,
     url: str = "",
@@ -45,10 +54,22 @@ def pack_bundle(
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".packing") as scratch:
         draft = Path(scratch).absolute() / name
-        _copy_code(source, draft)
+        library = Path(lesionkit.__file__).parent
+        _copy(contents.library_files(library), library, draft / "lesionkit")
+        _copy(contents.plain_files(source), source, draft)
+        for config in contents.CONFIGS:
+            write_json(draft / config, contents.impersonal(read_json(source / config), source))
         if model_dir:
             model = load_config(source, INFERENCE, model_dir=model_dir, members=members)["model"]
-            _add_model(draft, model, flip_averaging and bool(model.classes))
+            _add_model(draft, source, model, flip_averaging and bool(model.classes))
+        _copy(contents.scripts_named_in(contents.configuration(draft), source), source, draft)
+        try:
+            contents.require_publishable(draft)
+        except UserError as error:
+            raise UserError(
+                f"Nothing was packed, as {error}\nTake that out of {source}, or out of the model's settings."
+            ) from None
+        if model_dir:
             export_torchscript(draft, draft / "models" / TORCHSCRIPT)
             if onnx:
                 export_onnx(draft, draft / "models" / ONNX)
@@ -58,57 +79,80 @@ def pack_bundle(
     return target
 
 
-def _copy_code(source: Path, draft: Path) -> None:
-    library = Path(lesionkit.__file__).parent
-    bundle_files = (*_BUNDLE_FILES, *(f"configs/{name}" for name in _CONFIGS))
-    for root, patterns, destination in ((source, bundle_files, draft), (library, _LIBRARY_FILES, draft / "lesionkit")):
-        for relative in (file.relative_to(root) for pattern in patterns for file in root.glob(pattern)):
-            if relative.parts[0] != "bundles":  # A wheel keeps the four bundles inside the library.
-                (destination / relative).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(root / relative, destination / relative)
+def _copy(files: Iterable[Path], root: Path, destination: Path) -> None:
+    for file in filter(Path.is_file, files):
+        (copy := destination / file.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
 
 
-def _add_model(draft: Path, model: TrainedModel, flip_averaging: bool) -> None:
-    network = model.network(flip_averaging)
-    record: Record = {key: value for key, value in model.record.items() if key not in _PRIVATE} | {"part": ""}
-    record["training"] = {key: value for key, value in record["training"].items() if key != "history"}
+def _add_model(draft: Path, source: Path, model: TrainedModel, flip_averaging: bool) -> None:
+    configs, trained = draft / "configs", model.record
+    # A path among them belongs to training alone: the network's and the preprocessing's are in the record.
+    own = {
+        k: v
+        for k, v in (trained["settings"] | trained["components"]).items()
+        if not contents.names_a_path(json.dumps(v))
+    }
+    own.pop("fold", None)
+    config = contents.impersonal(read_json(source / "configs" / TRAIN) | own, source)
+    write_json(configs / TRAIN, config)
+    if model.classes:
+        write_json(configs / INFERENCE, read_json(configs / INFERENCE) | {"flip_averaging": flip_averaging})
+    network, record = model.network(flip_averaging), _published_record(model)
+    for kind in ("settings", "components"):
+        record[kind] = {name: value for name, value in trained[kind].items() if name in own and name in config}
     if isinstance(network, Ensemble) and "members" not in record["network"]:
         members = [one["network"] for one in model.records]
         record["network"] = {"_target_": f"{Ensemble.__module__}.Ensemble", "members": members}
         record["operating_point"] = model.operating_point
-    save_model(draft / "models", network, record)
-    configs = draft / "configs"
-    settings = {name: value for name, value in record["settings"].items() if name != "fold"}
-    write_json(configs / TRAIN, read_json(configs / TRAIN) | settings | record["components"])
-    if model.classes:
-        write_json(configs / INFERENCE, read_json(configs / INFERENCE) | {"flip_averaging": flip_averaging})
-    metrics = _own_metrics(model)
-    write_json(configs / "metadata.json", _metadata(draft, model, metrics))
+    packed = TrainedModel([draft / "models"], [save_model(draft / "models", network, record)])
+    write_json(configs / "metadata.json", metadata := _metadata(read_json(configs / "metadata.json"), packed))
     readme = draft / "docs" / "README.md"
-    write_text(readme, with_performance(readme.read_text("utf-8"), model, metrics, flip_averaging))
+    write_text(readme, model_card(readme.read_text("utf-8"), metadata["description"], packed, flip_averaging))
 
 
-def _own_metrics(model: TrainedModel) -> dict[str, Any]:
-    folder = model.folders[0]
-    path = (
-        folder.parent / "cross_validation_metrics.json" if len(model.folders) > 1 else folder / "training_metrics.json"
+def _published_record(model: TrainedModel) -> Record:
+    """It keeps its scans' fingerprints, which tell nothing to one who lacks the scans, and no trace of its patients."""
+    trained, training = model.record, model.record["training"]
+    if (scores := published_scores(model.scores())) is None:
+        logger.warning("There are no scores of these weights. If their run was stopped, give its command again first.")
+    record = {key: trained[key] for key in _OF_RECORD if key in trained}
+    if record.get("calibration"):
+        fitted = all(one["calibration"]["temperature_fitted"] for one in model.records)
+        record["calibration"] = record["calibration"] | {"temperature_fitted": fitted}
+    epochs = (
+        len(training["history"]) if "history" in training else training.get("epochs", trained["settings"]["epochs"])
     )
-    return read_json(path) if path.is_file() and not model.record["training"]["diverged"] else {}
+    return record | {
+        "name": model.name,
+        "part": "",
+        "training": {key: training[key] for key in _OF_TRAINING if key in training} | {"epochs": epochs},
+        "scans": {"seen": sorted(model.seen("scans")), "complete": model.knows_all("scans")},
+        "patients": None,
+        "scores": scores,
+    }
 
 
-def _metadata(draft: Path, model: TrainedModel, metrics: dict[str, Any]) -> dict[str, Any]:
-    metadata, settings = read_json(draft / "configs" / "metadata.json"), model.record["settings"]
+def _metadata(metadata: dict[str, Any], model: TrainedModel) -> dict[str, Any]:
+    takes, task = ModelInput.of(model), task_in_words(model, metadata)
     image, pred = metadata["network_data_format"]["inputs"]["image"], metadata["network_data_format"]["outputs"]["pred"]
-    smallest, *larger = input_shapes(draft)
-    step = settings.get("patch_size")
-    image["spatial_shape"] = [f"{side - step}+{step}*n" if larger else side for side in smallest[2:]]
-    image |= {"num_channels": smallest[1], "channel_def": dict(enumerate(settings["sequences"]))}
+    smallest, *larger = takes.boxes
+    step = math.gcd(*(box[0] - smallest[0] for box in larger))
+    image["spatial_shape"] = [f"{side - step}+{step}*n" if step else side for side in smallest]
+    image |= {"num_channels": len(takes.sequences), "channel_def": dict(enumerate(takes.sequences))}
     if model.classes:
         pred |= {"num_channels": len(model.classes), "channel_def": dict(enumerate(model.classes))}
         metadata["pred_classes"] = f"One logit for each of {', '.join(model.classes)}. A softmax gives probabilities."
     else:
-        pred["spatial_shape"] = image["spatial_shape"]
-    return metadata | {"eval_metrics": headline_scores(metrics)}
+        pred |= {name: image[name] for name in ("spatial_shape", "num_channels", "channel_def")}
+    if metadata["data_source"].startswith("None"):
+        metadata["data_source"] = "Its trainer's own cohort."
+    return metadata | {
+        "task": task,
+        "description": summary(model, task),
+        "image_classes": f"{takes.crop[0].upper()}{takes.crop[1:]}, with the channel(s) {in_words(takes.sequences)}.",
+        "eval_metrics": headline_scores(model.scores() or {}),
+    }
 
 
 def _list_large_files(draft: Path, url: str) -> None:

@@ -10,19 +10,24 @@ import torch
 from lesionkit.bundle_folders import bundle_folder
 from lesionkit.errors import UserError
 from lesionkit.evaluation.calibration import decide
+from lesionkit.imaging.cache import Facts
 from lesionkit.models import TrainedModel
 from lesionkit.parallel import in_threads
 from lesionkit.workflows.runner import INFERENCE, load_config
 
 
-def described(model: TrainedModel, probabilities: Any, notes: Iterable[str] = ()) -> dict[str, Any]:
+def described(model: TrainedModel, probabilities: Any, facts: Facts) -> dict[str, Any]:
     """One case's answer, as every interface gives it."""
     values = np.asarray(probabilities, dtype=float)
     return {
         "prediction": model.classes[int(decide(values, model.operating_point))],
         "probabilities": dict(zip(model.classes, values.tolist(), strict=True)),
-        "message": "; ".join(notes),
+        **_remarks(model, facts),
     }
+
+
+def _remarks(model: TrainedModel, facts: Facts) -> dict[str, str]:
+    return {"message": "; ".join([*facts["notes"], *model.doubts(facts)]), "model": model.name}
 
 
 class Predictor:
@@ -38,7 +43,7 @@ class Predictor:
         self.preprocessing, self.postprocessing = config["preprocessing"], config["postprocessing"]
 
     def predict(self, case: Mapping[str, Any]) -> dict[str, Any]:
-        """`prediction`, `probabilities` and `message`. Bad input raises `UserError`.
+        """`prediction`, `probabilities`, `message` and `model`. Bad input raises `UserError`.
 
         Stage 1 gives `reconstruction`, `codes` and the crop's `affine` in place of the first two.
         """
@@ -54,8 +59,10 @@ class Predictor:
                 return error
 
         for data in in_threads(prepared, cases):
-            bad = isinstance(data, UserError)
-            yield {"prediction": None, "probabilities": None, "message": str(data)} if bad else self._answer(data)  # type: ignore[arg-type]
+            if isinstance(data, UserError):
+                yield {"prediction": None, "probabilities": None, "message": str(data), "model": self.model.name}
+            else:
+                yield self._answer(data)
 
     def _prepared(self, case: Mapping[str, Any]) -> dict[str, Any]:
         # An empty cell of a pandas table is NaN.
@@ -66,14 +73,14 @@ class Predictor:
 
     @torch.no_grad()
     def _answer(self, data: dict[str, Any]) -> dict[str, Any]:
-        image, notes = data["image"][None].to(self.device), data["lesion"]["notes"]
+        image, facts = data["image"][None].to(self.device), data["lesion"]
         if self.model.classes:
             probabilities = self.postprocessing({"pred": self.inferer(image, self.network)[0].cpu()})["pred"]
-            return described(self.model, probabilities, notes)
+            return described(self.model, probabilities, facts)
         coded = self.inferer(image, self.network.with_codes)
         return {
             "reconstruction": coded.reconstruction[0].cpu().numpy(),
             "codes": coded.indices[0].cpu().numpy(),
-            "affine": np.array(data["lesion"]["affine"]),
-            "message": "; ".join(notes),
+            "affine": np.array(facts["affine"]),
+            **_remarks(self.model, facts),
         }

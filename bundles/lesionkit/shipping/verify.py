@@ -18,7 +18,8 @@ from lesionkit.bundle_folders import make_importable
 from lesionkit.errors import UserError, user_message
 from lesionkit.files import read_json, sha256
 from lesionkit.imaging.cache import default_cache_dir
-from lesionkit.models import ONNX, TORCHSCRIPT
+from lesionkit.model_files import ONNX, TORCHSCRIPT
+from lesionkit.shipping.contents import require_publishable
 from lesionkit.shipping.exports import export_onnx, export_torchscript, input_shapes, quietly
 from lesionkit.workflows.runner import INFERENCE, TRAIN, load_config
 
@@ -39,6 +40,7 @@ class Checks:
         for entry in yaml.safe_load((self.bundle / "large_files.yml").read_bytes())["large_files"]:
             if sha256(self.bundle / entry["path"]) != entry["hash_val"]:
                 raise UserError(f"{entry['path']} does not have the hash in large_files.yml")
+        _require_nothing_else(self.bundle)
 
     def changelog(self) -> None:
         metadata = read_json(self.meta_file)
@@ -94,6 +96,13 @@ class Checks:
                 raise UserError(f"{name} differs from model.pt by {gap:.2g} at {tuple(image.shape[2:])}")
 
 
+def _require_nothing_else(bundle: Path) -> None:
+    """Python's caches hold the paths of the source files. Merely loading a bundle makes them, so they are removed."""
+    for compiled in list(bundle.glob("**/__pycache__/*.pyc")):
+        compiled.unlink()
+    require_publishable(bundle)
+
+
 def verify_bundle(bundle: Path, schema: Path | None = None) -> None:
     bundle, schema = bundle.resolve(), schema and schema.resolve()
     for path in filter(None, (bundle / "configs", schema)):
@@ -110,7 +119,9 @@ def verify_bundle(bundle: Path, schema: Path | None = None) -> None:
             ".",
             *(["--schema", str(schema)] if schema else []),
         ]
-        raise SystemExit(subprocess.run(command, cwd=bundle, check=False).returncode)
+        if not (status := subprocess.run(command, cwd=bundle, check=False).returncode):
+            _require_nothing_else(bundle)  # Its own library may be one that does not look.
+        raise SystemExit(status)
     make_importable(bundle)
     failed = []
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad(), quietly():

@@ -31,8 +31,6 @@ def size() -> int:
 @contextmanager
 def process_group(device: torch.device) -> Iterator[None]:
     ours = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
     if ours:
         # A rank may wait for as long as another takes to train a fold. torchrun ends them all if one dies.
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(days=7))

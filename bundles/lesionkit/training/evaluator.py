@@ -20,6 +20,8 @@ from lesionkit.training.loader import Batch, CropLoader
 class CropInferer(SimpleInferer):
     """Runs the network on the image alone. MONAI Deploy passes every other tensor of a case as a keyword."""
 
+    capturable = True
+
     def __call__(self, inputs: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
         plain = inputs.as_tensor() if hasattr(inputs, "as_tensor") else inputs
         with exact_convolutions():

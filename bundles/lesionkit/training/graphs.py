@@ -7,11 +7,32 @@ import shutil
 import sys
 import sysconfig
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
+from types import FunctionType
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from lesionkit.errors import UserError, user_message
+
+_CAPTURABLE_PACKAGES = ("torch.nn.", "monai.networks.", "monai.losses.", "monai.inferers.")
+
+
+def can_capture(*parts: object) -> bool:
+    """Whether each of these functions, layers or objects is a stock layer, or says `capturable = True` itself.
+
+    A graph replays the GPU's work alone: a number drawn from NumPy, or an `if` on a tensor, would be fixed for the
+    whole run. A subclass may add either, so it does not inherit the word.
+    """
+
+    def declares(part: Any) -> bool:
+        owner = part if isinstance(part, FunctionType) else type(part)
+        return vars(owner).get("capturable", False) or owner.__module__.startswith(_CAPTURABLE_PACKAGES)
+
+    return all(declares(part.func if isinstance(part, partial) else part) for part in parts if part is not None)
 
 
 class Graphed:
@@ -50,13 +71,24 @@ class Graphed:
         if self.large:  # The graph's pool cannot reuse the memory that the warm-up left cached.
             torch.cuda.synchronize()
             torch.cuda.empty_cache()
+        collecting = gc.isenabled()
         gc.disable()  # Collecting an old graph in the middle of a capture would abort it.
-        graph.capture_begin(self._pool, capture_error_mode="thread_local")
         try:
-            return graph, inputs, self.function(*inputs)
-        finally:
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
+                output = self.function(*inputs)
+            except BaseException:
+                with suppress(RuntimeError):  # Ending a broken capture fails too, and would hide the cause.
+                    graph.capture_end()
+                raise
             graph.capture_end()
-            gc.enable()
+        except RuntimeError as error:
+            cause = f"The training step cannot be replayed as a CUDA graph: {error}\nAdd --cuda_graph false."
+            raise UserError(user_message(error) or cause) from error
+        finally:
+            if collecting:
+                gc.enable()
+        return graph, inputs, output
 
 
 def uncompiled() -> AbstractContextManager:

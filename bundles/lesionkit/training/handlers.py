@@ -6,13 +6,17 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ignite.engine import Engine, Events
+from ignite.engine import Events
 from tqdm import tqdm
 
+from lesionkit.cohort.folds import patient_counts
 from lesionkit.training import distributed
+from lesionkit.training.evaluator import CropEvaluator
 from lesionkit.training.trainer import FastTrainer
 
 logger = logging.getLogger(__name__)
+
+PATIENTS_TO_CHOOSE_BY = 5
 
 
 def _speaks(trainer: FastTrainer) -> bool:
@@ -22,10 +26,13 @@ def _speaks(trainer: FastTrainer) -> bool:
 class Validate:
     """Validate every `interval` epochs and after the last, and add the metrics to the epoch's record."""
 
-    def __init__(self, validator: Engine, interval: int = 1) -> None:
+    def __init__(self, validator: CropEvaluator, interval: int = 1) -> None:
         self.validator, self.interval = validator, interval
 
     def attach(self, trainer: FastTrainer) -> None:
+        loader = self.validator.data_loader
+        patients = patient_counts(loader.dataset.data)
+        trainer.too_few_to_choose = any(patients[name] < PATIENTS_TO_CHOOSE_BY for name in loader.classes)
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self)
 
     def __call__(self, trainer: FastTrainer) -> None:
@@ -42,6 +49,7 @@ class KeepBest:
     """Keep the best epoch's weights in memory, and stop the run if the loss is no longer a number.
 
     `by` names validation metrics, first the one that counts most. A leading "-" means that lower is better.
+    Where validation has too few patients of a class, the best epoch would be a lucky one, and the latest is kept.
     """
 
     def __init__(self, by: Sequence[str]) -> None:
@@ -57,7 +65,9 @@ class KeepBest:
         record = trainer.history[-1]
         if diverged(record):
             trainer.terminate()
-        elif self.by[0][0] in record and (not trainer.best or self._merit(record) > self._merit(trainer.best)):
+        elif self.by[0][0] in record and (
+            not trainer.best or trainer.too_few_to_choose or self._merit(record) > self._merit(trainer.best)
+        ):
             trainer.best = dict(record)
             trainer.best_weights = {name: value.clone() for name, value in trainer.network.state_dict().items()}
 

@@ -13,7 +13,7 @@ from lesionkit.cohort.case import Case
 from lesionkit.errors import choice
 from lesionkit.imaging.dataset import CropDataset
 from lesionkit.training.batching import by_size, pad_together, plan_epoch
-from lesionkit.training.graphs import Graphed
+from lesionkit.training.graphs import Graphed, can_capture
 from lesionkit.training.store import CropStore
 
 _BATCHES_AHEAD = 3
@@ -44,6 +44,7 @@ class CropLoader:
     ) -> None:
         self.dataset, self.store, self.batch_size, self.augmentation = dataset, store, batch_size, augmentation
         self.sizes = [tuple(dataset.facts[case.case_id]["shape"]) for case in dataset.data]
+        self.classes = classes
         numbers = {name: number for number, name in enumerate(classes)}
         self.labels = [numbers.get(case.label or "", -1) for case in dataset.data]
         self.dtype = torch.float32
@@ -104,7 +105,8 @@ class TrainingLoader(CropLoader):
     def use_graphs(self) -> None:
         """Augment the next batches on a stream of their own, while the network works on this one."""
         self._stream = torch.cuda.Stream(self.store.device)
-        self.transform = Graphed(self._transform)
+        if can_capture(self.augmentation, *self.dataset.finishing):
+            self.transform = Graphed(self._transform)
 
     def plan(self) -> list[list[int]]:
         return plan_epoch(self.sizes, self.batch_size, self.mixed, np.random.default_rng([self.seed, self.epoch]))

@@ -14,3 +14,6 @@ def match_labels(
 ) -> Tensor:
     """One loss over the whole update, so that class weights give Σwℓ/Σw."""
     return loss_function(predict(images).float(), labels)
+
+
+match_labels.capturable = True  # type: ignore[attr-defined]

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 from lesionkit.files import seed_from
 from lesionkit.training import distributed
 from lesionkit.training.devices import autocast, training_precision
-from lesionkit.training.graphs import Graphed, can_compile, compile_blocks, uncompiled
+from lesionkit.training.graphs import Graphed, can_capture, can_compile, compile_blocks, uncompiled
 from lesionkit.training.loader import Batch, TrainingLoader
 from lesionkit.training.objectives import Objective, match_labels
 
@@ -83,6 +84,9 @@ class FastTrainer(SupervisedTrainer):
         self._loss: nn.Module = LossOfBatch(network, self.inferer, loss_function, objective)
         self._share = 1.0
         self.sharing, self.pretraining_seconds = 1, 0.0
+        self._sharings: list[int] = []
+        self.run_key, self.too_few_to_choose = "", False
+        self.capturable = can_capture(network, self.inferer, loss_function, objective)
         self.step: Callable[..., Tensor] = self._step
         self.compiled = self.updates >= compile_from_updates and can_compile(device)
         self.data_parallel = data_parallel and distributed.size() > 1
@@ -94,28 +98,29 @@ class FastTrainer(SupervisedTrainer):
     @property
     def seconds(self) -> float:
         """The time spent training, counting only its own part of a shared GPU's."""
-        return self.pretraining_seconds + sum(epoch.get("seconds", 0) for epoch in self.history) / self.sharing
+        return self.pretraining_seconds + sum(one.get("seconds", 0) / one.get("sharing", 1) for one in self.history)
 
     def run(self) -> None:  # type: ignore[override]
-        for _ in self.run_in_turns():
+        for _ in self.run_in_turns(alone=True):
             pass
 
-    def run_in_turns(self) -> Iterator[None]:
-        """Train. While `sharing` a GPU with other trainers, yield after launching each update."""
+    def run_in_turns(self, alone: bool = False) -> Iterator["FastTrainer"]:
+        """Train. Unless it is to be `alone` on the GPU, yield at the start and after launching each update."""
         if self.data_parallel:
             self._spread_over_ranks()
         if self.compiled:
             logger.info("Compiling the network's blocks, which slows the first epoch.")
             compile_blocks(self.network)
         stream = self._use_gpu() if self.state.device.type == "cuda" else None
-        if self.sharing > 1:
+        if not alone:
             self.add_event_handler(Events.ITERATION_COMPLETED, self.interrupt)
+            yield self
         self._done = self.state.epoch >= self.state.max_epochs
         self.add_event_handler(Events.COMPLETED, lambda: setattr(self, "_done", True))
         while not self._done:
             with torch.cuda.stream(stream) if stream else nullcontext():
                 super().run()
-            yield
+            yield self
         if stream:
             stream.synchronize()
 
@@ -139,7 +144,7 @@ class FastTrainer(SupervisedTrainer):
             loader.dtype = torch.float16  # Not bf16: intensities need the finer steps, and never leave the range.
         if self.cuda_graph:
             loader.use_graphs()
-        capturable = all(group.get("capturable") for group in self.optimizer.param_groups)
+        capturable = self.capturable and all(group.get("capturable") for group in self.optimizer.param_groups)
         few_shapes = loader.pad_to or not loader.mixed
         if self.cuda_graph and capturable and few_shapes and not self.data_parallel:
             self.step = Graphed(self._step, large=True)
@@ -162,6 +167,7 @@ class FastTrainer(SupervisedTrainer):
         self._share = batch.share
         loss = self.step(batch.labels, *batch.images, *([] if batch.sides is None else [batch.sides]))
         self._losses.append(loss)
+        self._sharings.append(self.sharing)
         return {"loss": loss}
 
     def _step(self, labels: Tensor, *inputs: Tensor) -> Tensor:
@@ -182,6 +188,9 @@ class FastTrainer(SupervisedTrainer):
         mean = distributed.total(loss) / distributed.size() if self.data_parallel else loss
         rate = self.full_rates[0] * self.rate_share
         self.history.append({"epoch": self.state.epoch, "train_loss": mean.item(), "learning_rate": rate})
+        if (sharing := fmean(self._sharings)) > 1:
+            self.history[-1]["sharing"] = sharing
+        self._sharings.clear()
 
     def snapshot(self) -> dict[str, Any]:
         """All that is needed to go on from the end of this epoch."""

@@ -1,6 +1,7 @@
 """The run id `check`: read and crop every case, and train nothing."""
 
 import logging
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -8,41 +9,57 @@ import numpy as np
 import pandas as pd
 
 from lesionkit.cohort.case import Case
-from lesionkit.cohort.duplicates import merge_duplicates
 from lesionkit.errors import UserError
 from lesionkit.files import file_name, write_csv
 from lesionkit.imaging.dataset import CropDataset
 from lesionkit.imaging.finishing import middle
 from lesionkit.imaging.nifti import write_nifti
 from lesionkit.parallel import in_threads
-from lesionkit.workflows.cohort import by_case, crop_cases, read_cases
+from lesionkit.result_sets import ResultSet
+from lesionkit.workflows.cohort import by_case, crop_cases, read_cases, with_patients_merged
 from lesionkit.workflows.config import Config
+from lesionkit.workflows.inputs import input_files
 from lesionkit.workflows.runner import TRAIN, run_id
 
 logger = logging.getLogger(__name__)
 
 
+CASES, _PAGE, _CROPS = "cases.csv", "check.html", "crops"
+
+
 @run_id(TRAIN)
 def check(config: Config) -> None:
     folder, cases = Path(config["output_dir"]), read_cases(config)
+    names = [*[_CROPS] * config["save_crops"], *[_PAGE] * config["report"], CASES]
+    results = ResultSet(folder, "check", names, input_files(config, cases), companions=[_PAGE])
+    results.require_writable()
+    _require_no_manifest_at(folder / CASES)
     dataset, problems = crop_cases(config, cases)
     table = pd.DataFrame([_row(case, dataset, problems) for case in cases])
     if "crop_size" in table:
         table["crop_size"] = table["crop_size"].astype("Int64")
-    write_csv(folder / "cases.csv", table)
-    if config["save_crops"]:
-        for _ in in_threads(lambda case: _save_crop(dataset, case, folder / "crops"), dataset.data, dataset.workers):
-            pass
     counts = Counter(table["status"])
     answer = ", ".join(f"{counts[status]} {status}" for status in ("ok", "warning", "error"))
-    logger.info("%s. See %s.", answer, folder / "cases.csv")
-    if config["report"]:
-        from lesionkit.report.check import write_check_pages
+    with results.writing("check") as draft:
+        write_csv(draft / CASES, table)
+        if config["save_crops"]:
+            list(in_threads(lambda case: _save_crop(dataset, case, draft / _CROPS), dataset.data, dataset.workers))
+        if config["report"]:
+            from lesionkit.report.check import write_check_pages
 
-        logger.info("Look at the crops: %s", write_check_pages(folder, answer, dataset, problems, config["sequences"]))
+            write_check_pages(draft, answer, dataset, problems, config["sequences"])
+    logger.info("%s. See %s.", answer, folder / CASES)
+    if config["report"]:
+        logger.info("Look at the crops: %s", folder / _PAGE)
     if problems:
         raise UserError(f"{len(problems)} case(s) cannot be used:{by_case(problems)}")
-    merge_duplicates(cases, {case_id: facts["scan"] for case_id, facts in dataset.facts.items()})
+    with_patients_merged(dataset)
+
+
+def _require_no_manifest_at(path: Path) -> None:
+    """cases.csv is a common name for a manifest, and its relative paths would not survive a move."""
+    if path.is_file() and not re.match(rb"\W*case_id\W+status\W", path.read_bytes()):
+        raise UserError(f"This run would replace {path}, which check did not write. Choose another --output_dir.")
 
 
 def _row(case: Case, dataset: CropDataset, problems: dict[str, str]) -> dict:

@@ -1,9 +1,11 @@
 """A bundle's merged config, from which components can be built again with other settings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from monai.bundle import ComponentLocator, ConfigComponent, ConfigParser, ReferenceResolver
+
+from lesionkit.errors import UserError, user_message
 
 
 def _copied(content: Any) -> Any:
@@ -21,6 +23,16 @@ def references(content: Any) -> set[str]:
     return {name.split("::")[0] for name in found}
 
 
+def needed_by(raw: Mapping[str, Any], names: Iterable[str]) -> set[str]:
+    """Every top-level name that `names` are built from, directly or not."""
+    found: set[str] = set()
+    pending = set(names)
+    while pending:
+        found |= pending
+        pending = references([raw.get(name) for name in pending]) - found
+    return found
+
+
 class Config:
     """`config[id]` builds a component, once. `raw` is the config as written, and `defaults` its base file."""
 
@@ -33,20 +45,19 @@ class Config:
             self._parser.locator = locator  # It indexes all of MONAI, which takes a while.
 
     def __getitem__(self, config_id: str) -> Any:
-        return self._parser.get_parsed_content(config_id)
+        try:
+            return self._parser.get_parsed_content(config_id)
+        except RuntimeError as error:
+            if user_message(error) is None and isinstance(error.__cause__, TypeError | ValueError):
+                raise UserError(f"{config_id} cannot be built with these settings: {error.__cause__}") from error
+            raise
 
     def changed(self, **values: Any) -> "Config":
         """Put lists of objects in as tuples: the parser walks through lists, and rewrites the text in them."""
         return Config({**self.raw, **values}, self.defaults, self._parser.locator)
 
     def needs(self, *names: str) -> set[str]:
-        """Every top-level name that `names` are built from, directly or not."""
-        found: set[str] = set()
-        pending = set(names)
-        while pending:
-            found |= pending
-            pending = references([self.raw.get(name) for name in pending]) - found
-        return found
+        return needed_by(self.raw, names)
 
     def spec(self, config_id: str) -> Any:
         """A component with its references and expressions filled in, so that it can be stored and built alone."""

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from lesionkit.cohort.case import Case
 from lesionkit.evaluation.attention import attention_maps
-from lesionkit.files import file_name
+from lesionkit.files import file_name, write_csv
 from lesionkit.imaging.crop import unpack_outline
 from lesionkit.imaging.dataset import CropDataset
 from lesionkit.imaging.finishing import middle
@@ -18,19 +18,38 @@ from lesionkit.imaging.nifti import write_nifti
 from lesionkit.imaging.overlay import onto_scan
 from lesionkit.imaging.volume import Grid
 from lesionkit.parallel import in_threads
+from lesionkit.result_sets import ResultSet
 from lesionkit.workflows.config import Config
 from lesionkit.workflows.inference import Session
+from lesionkit.workflows.inputs import input_files
 from lesionkit.workflows.runner import INFERENCE, run_id
 
 logger = logging.getLogger(__name__)
 
 
+_MAPS = "attention"
+
+
+def _map_files(config: Config, cases: Sequence[Case]) -> ResultSet:
+    return ResultSet(Path(config["output_dir"]), "explain", [_MAPS], input_files(config, cases))
+
+
 @run_id(INFERENCE)
 def explain(config: Config) -> None:
+    session = Session.start(config, scoring=False, files=_map_files)
+    with session.files.writing("explain") as draft:
+        _write_maps(session, draft / _MAPS)
+        write_csv(draft / _MAPS / "cases.csv", session.table(None))
+    logger.info(
+        "Wrote the attention maps of %d case(s) to %s.", len(session.cohort.cases), session.files.folder / _MAPS
+    )
+    session.require_no_bad_cases()
+
+
+def _write_maps(session: Session, folder: Path) -> None:
     from lesionkit.report.pictures import Tile, save_sheet
 
-    session = Session.start(config, scoring=False)
-    dataset, sequences, folder = session.cohort.dataset, config["sequences"], session.folder / "attention"
+    dataset, sequences = session.cohort.dataset, session.config["sequences"]
 
     def maps() -> Iterator[tuple[Case, np.ndarray]]:
         for batch in session.config["dataloader"]:
@@ -53,8 +72,6 @@ def explain(config: Config) -> None:
         ]
         overlaid = [Tile(plane, "attention", heat=own) for plane, own in zip(planes, heat, strict=True)]
         save_sheet(folder / f"{file_name(case.case_id)}.png", [plain, overlaid], case.case_id)
-    logger.info("Wrote the attention maps of %d case(s) to %s.", len(dataset), folder)
-    session.require_no_bad_cases()
 
 
 def _plane(values: np.ndarray, height: float) -> np.ndarray:

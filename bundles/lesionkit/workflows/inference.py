@@ -1,25 +1,30 @@
 """The run ids `inference`, `evaluation` and `robustness`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from lesionkit.cohort.case import Case
-from lesionkit.errors import UserError, listing
+from lesionkit.errors import UserError
+from lesionkit.evaluation.baseline import domain_as_predictor
+from lesionkit.evaluation.cautions import warn_of_training
 from lesionkit.evaluation.robustness import predict_perturbed
+from lesionkit.evaluation.summary import without_scores
 from lesionkit.evaluation.task import Predictions
 from lesionkit.files import write_csv
+from lesionkit.findings import warn
 from lesionkit.models import TrainedModel
+from lesionkit.result_sets import ResultSet
 from lesionkit.workflows import results
-from lesionkit.workflows.cohort import Cohort, by_case, crop_cases, read_cases
+from lesionkit.workflows.cohort import Cohort, by_case, crop_cases, read_cases, warn_of_left_out, with_patients_merged
 from lesionkit.workflows.config import Config
 from lesionkit.workflows.runner import INFERENCE, run_id
-from lesionkit.workflows.sources import seen_cases
-from lesionkit.workflows.study_results import domain_entry
+from lesionkit.workflows.seen import blind_spot, seen_cases
 
 logger = logging.getLogger(__name__)
 
@@ -32,24 +37,28 @@ class Session:
     model: TrainedModel
     cases: Sequence[Case]
     cohort: Cohort
+    files: ResultSet
 
     @classmethod
-    def start(cls, config: Config, scoring: bool) -> "Session":
+    def start(cls, config: Config, scoring: bool, files: Callable[[Config, Sequence[Case]], ResultSet]) -> "Session":
         model, network = config["model"], config["network"]
         members = len(model.folders)
-        logger.info("Model: %s.", f"{members} folds in {model.folders[0].parent}" if members > 1 else model.folders[0])
+        place = f"{members} folds in {model.folders[0].parent}" if members > 1 else model.folders[0]
+        logger.info("Model %s: %s.", model.name, place)
+        warn_of_training([record for record in model.records if record["training"]["diverged"]])
         cases = read_cases(config, check_leaks=scoring)
         if scoring and model.classes and all(case.label is None for case in cases):
             raise UserError(
                 f"No case has a label to score against. The column label takes: {', '.join(model.classes)}."
             )
-        dataset, problems = crop_cases(config, cases)
+        (to_write := files(config, cases)).require_writable()
+        dataset, problems = crop_cases(config, cases, model)
+        if scoring:
+            dataset = with_patients_merged(dataset)
+            merged = {case.case_id: case for case in dataset.data}
+            cases = [merged.get(case.case_id, case) for case in cases]
         config = config.changed(model=model, network=network, dataset=dataset)
-        return cls(config, model, cases, Cohort(dataset, problems))
-
-    @property
-    def folder(self) -> Path:
-        return Path(self.config["output_dir"])
+        return cls(config, model, cases, Cohort(dataset, problems), to_write)
 
     def predict(self, output_dir: Path | None = None, **components: Any) -> Predictions:
         if not self.cohort.cases:
@@ -58,75 +67,109 @@ class Session:
         record = {"operating_point": self.model.operating_point} if self.model.classes else {}
         return config["task"].predict(config["evaluator"], record, output_dir)
 
-    def table(self, predictions: Predictions) -> pd.DataFrame:
-        return results.with_case_columns(predictions.table, self.cases, self.cohort.dataset.facts, self.cohort.excluded)
+    @cached_property
+    def seen(self) -> list[str]:
+        return seen_cases(self.model, self.cohort)
 
-    def scored_rows(self, table: pd.DataFrame) -> pd.DataFrame:
-        rows = table[~table["case_id"].isin(self.cohort.excluded)]
-        rows = rows[rows["label"].notna()] if self.model.classes else rows
-        if rows.empty:
-            self.require_no_bad_cases()
-        return rows
-
-    def context(self) -> dict[str, Any]:
-        """What a reader of the scores must know."""
-        seen, warnings = seen_cases(self.model, self.cohort), []
-        if seen:
-            warnings.append(
-                f"The model was trained or validated on the patients of {len(seen)} of these {len(self.cohort.cases)} "
-                f"cases, so the scores are too good, and must not be reported as test scores:{listing(seen, 5)}"
-            )
-        elif seen is None:
-            warnings.append("This model is packed, so we cannot tell whether it was trained on these patients.")
-        unlabelled = {case.case_id: "unlabelled" for case in self.cases if self.model.classes and not case.label}
-        entries = {
-            "bundle": self.model.record["bundle"],
-            "cases_seen_in_training": None if seen is None else len(seen),
-            "training_seconds": sum(record["training"]["seconds"] for record in self.model.records),
-            "parameters": self.model.record["training"]["parameters"],
-            "excluded": unlabelled | dict(self.cohort.excluded),
-            "warnings": warnings,
-        }
-        if self.model.classes:
-            entries["operating_points"] = {"model": self.model.operating_point}
-            entries |= domain_entry(self.cohort, self.model.classes, warnings)
-        return entries
+    def table(self, predictions: Predictions | None) -> pd.DataFrame:
+        """A row for each case. `seen` is blank where that is not known."""
+        ids = [case.case_id for case in self.cohort.cases]
+        predicted = predictions.table if predictions else pd.DataFrame({"case_id": ids}, dtype=str)
+        results.require_accounted_for(self.cases, predicted["case_id"], self.cohort.excluded)
+        table = results.with_case_columns(predicted, self.cases, self.cohort.dataset.facts, self.cohort.excluded)
+        seen = dict.fromkeys(ids if self.model.knows_all("scans") else (), False) | dict.fromkeys(self.seen, True)
+        return table.assign(model=self.model.name, seen=table["case_id"].map(seen).astype("boolean"))
 
     def require_no_bad_cases(self) -> None:
         if problems := self.cohort.excluded:
             raise UserError(f"{len(problems)} of {len(self.cases)} case(s) could not be predicted:{by_case(problems)}")
 
 
+def _result_files(names: Sequence[str], config: Config, cases: Sequence[Case]) -> ResultSet:
+    return results.result_files(config, cases, [*config["task"].folders, *names])
+
+
 @run_id(INFERENCE)
 def inference(config: Config) -> None:
-    session = Session.start(config, scoring=False)
-    table = session.table(session.predict(session.folder))
-    results.keep_earlier_results(session.folder)
-    write_csv(session.folder / results.PREDICTIONS, table)
-    logger.info("Predicted %d case(s): %s", len(session.cohort.cases), session.folder / results.PREDICTIONS)
+    session = Session.start(config, scoring=False, files=partial(_result_files, [results.PREDICTIONS]))
+    with session.files.writing("inference") as draft:
+        write_csv(draft / results.PREDICTIONS, session.table(session.predict(draft)))
+    logger.info("Predicted %d case(s): %s", len(session.cohort.cases), session.files.folder / results.PREDICTIONS)
     session.require_no_bad_cases()
 
 
 @run_id(INFERENCE)
 def evaluation(config: Config) -> None:
-    _score(Session.start(config, scoring=True), "evaluation")
+    _score(Session.start(config, scoring=True, files=partial(_result_files, results.SCORED)), "evaluation")
 
 
 @run_id(INFERENCE)
 def robustness(config: Config) -> None:
-    session = Session.start(config, scoring=True)
+    session = Session.start(config, scoring=True, files=partial(_result_files, results.SCORED))
     voxel_mm = session.model.record["settings"]["voxel_mm"]
     perturbed = predict_perturbed(lambda one: session.predict(perturbation=one).table, config["seed"], voxel_mm)
     _score(session, "robustness", perturbed)
 
 
 def _score(session: Session, run: str, perturbed: pd.DataFrame | None = None) -> None:
-    config, predictions = session.config, session.predict()
-    table = session.table(predictions)
-    scored = session.scored_rows(table)
-    results.keep_earlier_results(session.folder)
-    metrics, by_level = results.write_scores(config, run, table, scored, session.context(), perturbed)
-    results.write_report(
-        config, metrics, scored, session.cohort.dataset, session.model, predictions.embeddings, robustness=by_level
-    )
+    with session.files.writing(run) as draft:
+        metrics = _write_scores(session, run, draft, perturbed)
+    results.log_results(session.config, metrics)
     session.require_no_bad_cases()
+
+
+def _write_scores(session: Session, run: str, draft: Path, perturbed: pd.DataFrame | None) -> dict[str, Any]:
+    """The scores are those of the cases that are new to the model. The others are scored apart, under `seen`."""
+    config, model, predictions = session.config, session.model, session.predict(draft)
+    table = session.table(predictions)
+    unlabelled = {case.case_id: "unlabelled" for case in session.cases if model.classes and not case.label}
+    if excluded := unlabelled | dict(session.cohort.excluded):
+        warn_of_left_out(excluded)
+    scored = table[~table["case_id"].isin(excluded)]
+    if scored.empty:
+        session.require_no_bad_cases()
+    is_seen = scored["case_id"].isin(session.seen)
+    new, seen = scored[~is_seen], scored[is_seen]
+    results.require_accounted_for(session.cases, new["case_id"], seen["case_id"], excluded)
+    _warn_of_seen(model, seen["case_id"].tolist(), len(scored))
+    shown = seen if new.empty else new
+    scores, by_level = results.scores_of(config, shown, perturbed)
+    if new.empty:
+        scores = without_scores(scores) | {"seen": scores}
+    elif len(seen):
+        scores["seen"] = results.scores_of(config, seen, None)[0]
+    metrics = scores | _context(session, run, set(new["case_id"])) | {"excluded": excluded}
+    metrics = results.write_scores(config, draft, metrics, table, None if new.empty else by_level)
+    dataset = session.cohort.dataset
+    results.write_report(config, draft, metrics, shown, dataset, model, predictions.embeddings, robustness=by_level)
+    return metrics
+
+
+def _warn_of_seen(model: TrainedModel, seen: Sequence[str], cases: int) -> None:
+    if len(seen) == cases:
+        warn(f"The model was trained or validated on the patients of all {cases} cases, so there is no test score.")
+    elif seen:
+        warn(
+            f"The model was trained or validated on the patients of {len(seen)} of these {cases} cases. "
+            f"The scores are of the other {cases - len(seen)}.",
+            seen,
+        )
+    if len(seen) < cases and (unknown := blind_spot(model)):
+        warn(unknown)
+
+
+def _context(session: Session, run: str, scored: set[str]) -> dict[str, Any]:
+    model = session.model
+    entries = {
+        "run": run,
+        "bundle": model.record["bundle"],
+        "model": model.name,
+        "cases_seen_in_training": len(session.seen) if session.seen or model.knows_all("scans") else None,
+        "training_seconds": model.training_seconds,
+        "parameters": model.record["training"]["parameters"],
+    }
+    if model.classes:
+        entries["operating_points"] = {"model": model.operating_point}
+        if domain := domain_as_predictor([case for case in session.cases if case.case_id in scored], model.classes):
+            entries["domain_alone"] = domain
+    return entries

@@ -1,45 +1,48 @@
 """The files in `output_dir`."""
 
 import logging
-import shutil
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from lesionkit import findings
 from lesionkit.cohort.case import Case
+from lesionkit.errors import listing
+from lesionkit.evaluation.cautions import warn_of_scores
 from lesionkit.evaluation.robustness import mean_aucs, robustness_table
 from lesionkit.evaluation.summary import headline_scores, summarize
-from lesionkit.files import read_json, sha256, write_csv, write_json
+from lesionkit.files import sha256, write_csv, write_json
 from lesionkit.imaging.cache import Facts
+from lesionkit.result_sets import ResultSet
 from lesionkit.workflows.config import Config
+from lesionkit.workflows.inputs import input_files
 
 logger = logging.getLogger(__name__)
 
-PREDICTIONS, METRICS, SPLITS, REPORT, ROBUSTNESS = (
-    "predictions.csv",
-    "metrics.json",
-    "splits.csv",
-    "report.html",
-    "robustness.csv",
-)
+PREDICTIONS, METRICS, EXCLUDED = "predictions.csv", "metrics.json", "excluded.csv"
+SPLITS, BASELINE, ROBUSTNESS = "splits.csv", "baseline_predictions.csv", "robustness.csv"
+REPORT, REPORT_TO_SHARE = "report.html", "report_to_share.html"
+SCORED = (ROBUSTNESS, EXCLUDED, REPORT, REPORT_TO_SHARE, PREDICTIONS, METRICS)
+OF_TRAINING = (SPLITS, BASELINE, *SCORED)
 
 
-def keep_earlier_results(folder: Path) -> None:
-    """All run ids share `output_dir`, and an inference must not cost the user a study's predictions."""
-    if (folder / METRICS).is_file() and (folder / PREDICTIONS).is_file():
-        metrics = read_json(folder / METRICS)
-        if metrics.get("predictions_sha256") == sha256(folder / PREDICTIONS):
-            written = datetime.fromtimestamp((folder / METRICS).stat().st_mtime)
-            kept = folder / "earlier" / f"{written:%Y%m%d-%H%M%S}-{metrics['run']}"
-            kept.mkdir(parents=True, exist_ok=True)
-            for name in (PREDICTIONS, METRICS, SPLITS, REPORT, ROBUSTNESS):
-                if (folder / name).is_file() and not (kept / name).exists():
-                    shutil.copy2(folder / name, kept / f".{name}")
-                    (kept / f".{name}").replace(kept / name)
-            logger.info("The results of the earlier %s are kept in %s.", metrics["run"], kept)
+def result_files(config: Config, cases: Sequence[Case], names: Sequence[str]) -> ResultSet:
+    """Training, inference and scoring all write predictions, so each takes the place of the others."""
+    return ResultSet(Path(config["output_dir"]), "results", names, input_files(config, cases), OF_TRAINING)
+
+
+def require_accounted_for(cases: Sequence[Case], *lists: Collection[str]) -> None:
+    """Every row of the manifest is in just one of `lists`."""
+    listed = [set(one) for one in lists]
+    if lost := [case.case_id for case in cases if sum(case.case_id in one for one in listed) != 1]:
+        raise RuntimeError(f"lesionkit has lost track of {len(lost)} case(s). Please report this:{listing(lost)}")
+
+
+def write_excluded(folder: Path, excluded: Mapping[str, str]) -> None:
+    write_csv(folder / EXCLUDED, pd.DataFrame(list(excluded.items()), columns=["case_id", "message"]))
 
 
 def with_case_columns(
@@ -69,32 +72,50 @@ def with_case_columns(
     return table[[*predicted.columns, *described.columns[1:]]]
 
 
-def write_scores(
-    config: Config, run: str, table: pd.DataFrame, scored: pd.DataFrame, more: Mapping, perturbed: pd.DataFrame | None
+def scores_of(
+    config: Config, scored: pd.DataFrame, perturbed: pd.DataFrame | None
 ) -> tuple[dict[str, Any], pd.DataFrame | None]:
-    """Write `table`, and the scores of its `scored` rows. Returns the metrics, and the scores under perturbation."""
-    folder, task = Path(config["output_dir"]), config["task"]
-    metrics: dict[str, Any] = summarize(scored, task.score) | {"run": run, "classes": list(task.classes), **more}
-    robustness = None if perturbed is None else robustness_table(scored, perturbed, task.classes)
-    for stale in (REPORT, ROBUSTNESS):
-        (folder / stale).unlink(missing_ok=True)
+    """The scores of these rows, and their table of scores under perturbation."""
+    scores = summarize(scored, config["task"].score)
+    if perturbed is None:
+        return scores, None
+    robustness = robustness_table(scored, perturbed, config["task"].classes)
+    return scores | {"robustness": mean_aucs(robustness)}, robustness
+
+
+def write_scores(
+    config: Config, folder: Path, metrics: Mapping[str, Any], table: pd.DataFrame, robustness: pd.DataFrame | None
+) -> dict[str, Any]:
+    """Returns `metrics` with the classes and all the run's warnings, as they were written."""
+    if config["task"].classes and metrics["cases"]:
+        warn_of_scores(metrics)
     if robustness is not None:
-        metrics["robustness"] = mean_aucs(robustness)
         write_csv(folder / ROBUSTNESS, robustness)
     write_csv(folder / PREDICTIONS, table)
-    write_json(folder / METRICS, metrics | {"predictions_sha256": sha256(folder / PREDICTIONS)})
-    for warning in metrics["warnings"]:
-        logger.warning("%s", warning)
-    figures = ", ".join(f"{name} {value:.4g}" for name, value in headline_scores(metrics).items())
-    logger.info("On %d case(s): %s. The results are in %s.", len(scored), figures, folder)
-    return metrics, robustness
+    write_excluded(folder, metrics["excluded"])
+    complete = {
+        **metrics,
+        "classes": list(config["task"].classes),
+        "warnings": [finding.text() for finding in findings.so_far()],
+        "predictions_sha256": sha256(folder / PREDICTIONS),
+    }
+    write_json(folder / METRICS, complete)
+    return complete
 
 
-def write_report(config: Config, *findings: Any, **more: Any) -> None:
-    """Takes the arguments of `Findings`. Plotting is imported only if a report is wanted."""
+def write_report(config: Config, folder: Path, *content: Any, **more: Any) -> None:
+    """Takes the arguments of `ReportContent`. Plotting is imported only if a report is wanted."""
     if config["report"]:
-        from lesionkit.report.findings import Findings
+        from lesionkit.report.sections import ReportContent, report
 
-        path = Path(config["output_dir"]) / REPORT
-        config["report_page"](Findings(*findings, **more)).write(path)
-        logger.info("Report: %s", path)
+        page = report(config["report_page"], ReportContent(*content, **more))
+        replace(page, links=[("A copy without cases, to share", REPORT_TO_SHARE)]).write(folder / REPORT)
+        page.without_cases().write(folder / REPORT_TO_SHARE)
+
+
+def log_results(config: Config, metrics: Mapping[str, Any]) -> None:
+    folder = Path(config["output_dir"])
+    figures = ", ".join(f"{name} {value:.4g}" for name, value in headline_scores(metrics).items())
+    logger.info("On %d case(s): %s. The results are in %s.", metrics["cases"], figures or "no scores", folder)
+    if config["report"]:
+        logger.info("Report: %s", folder / REPORT)

@@ -12,15 +12,17 @@ from monai.bundle import ConfigParser
 from lesionkit.bundle_folders import calling_workflow, make_importable
 from lesionkit.errors import UserError, plain_exit
 from lesionkit.files import read_json
+from lesionkit.findings import collecting
 from lesionkit.memory import freeze_imports, reuse_freed_memory
 from lesionkit.training import distributed
-from lesionkit.training.devices import device_name
+from lesionkit.training.devices import device_name, on_device
 from lesionkit.workflows.config import Config
 from lesionkit.workflows.settings import checked
 
 logger = logging.getLogger(__name__)
 
 TRAIN, INFERENCE = "train.json", "inference.json"
+_RESUMES = "Give the same command again, and it resumes from the last saved epoch."
 
 
 def load_config(bundle_root: Path, base: str, overlays: Sequence[Path] = (), **settings: Any) -> Config:
@@ -51,14 +53,15 @@ def run_id(base: str, on_all_ranks: bool = False) -> Callable[[Callable[[Config]
         @wraps(workflow)
         def run(config: Config | None = None) -> None:
             if config:
-                return workflow(config)
-            with plain_exit():
+                with collecting(), on_device(config["device"]):
+                    return workflow(config)
+            with plain_exit(_RESUMES if on_all_ranks else ""), collecting():
                 if not (caller := calling_workflow()):
                     raise UserError("Start a run id with monai.bundle's run, or with a ConfigWorkflow.")
                 freeze_imports()
                 config = _checked_config(caller.parser.get(), caller.config_root_path.absolute().parent, base)
-                logger.info("Device: %s", device_name(config["device"]))
-                with distributed.process_group(config["device"]) if on_all_ranks else nullcontext():
+                logger.info("Device: %s", device_name(device := config["device"]))
+                with on_device(device), distributed.process_group(device) if on_all_ranks else nullcontext():
                     return workflow(config) if on_all_ranks or distributed.launched_first() else None
 
         return run

@@ -1,12 +1,17 @@
 """Checking the top-level settings, and giving each the type of its default."""
 
+import inspect
 import logging
 import math
-from collections.abc import Callable, Mapping
+import pydoc
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from monai.bundle import ConfigComponent
+
+from lesionkit.cohort.columns import parse_columns
 from lesionkit.errors import UserError
 from lesionkit.training.devices import choose_device
 from lesionkit.workflows.config import references
@@ -28,9 +33,10 @@ WITHOUT_EFFECT_ON_RESULTS = (
     *PATHS,
     *FILLED_BY_WORKFLOWS,
     *("device", "workers", "resident_gb", "overwrite", "checkpoint_seconds", "report", "save_crops", "skip_bad_cases"),
-    *("cuda_graph", "compile_from_updates", "folds_at_once", "val_batch_size", "data_parallel"),
+    *("cuda_graph", "compile_from_updates", "folds_at_once", "val_batch_size", "data_parallel", "columns"),
 )
 
+_SECTIONS = ("train", "validate")
 _COUNTS = ("epochs", "batch_size", "val_batch_size", "val_interval", "width", "depth", "heads", "patch_size", "codes")
 _LIMITS: dict[str, tuple[Callable[[Any], bool], str]] = {
     **dict.fromkeys(_COUNTS, (lambda value: value >= 1, "at least 1")),
@@ -52,16 +58,55 @@ def is_plain(value: Any) -> bool:
 def checked(raw: Mapping[str, Any], defaults: Mapping[str, Any], fixed_by_model: Mapping[str, Any]) -> dict[str, Any]:
     """`raw`, converted. `fixed_by_model` holds training's settings, which an overlay may repeat at inference."""
     used = references(dict(raw))
+    for name in sorted(used - raw.keys()):
+        raise UserError(f"The config refers to @{name}, but there is no such entry.{_hint(name, raw)}")
     result = dict(raw)
     for name, value in raw.items():
         if name in defaults:
+            _check_inside(name, value, defaults[name], raw)
             result[name] = _converted(name, value, defaults[name]) if is_plain(value) else value
         elif name in fixed_by_model:
             logger.warning("%s is ignored here: the trained model brings its own settings.", name)
         elif name not in used and name != "_meta_" and is_plain(value):
-            nearest = get_close_matches(name, defaults, n=1, cutoff=0.4)
-            raise UserError(f"There is no setting {name!r}." + (f" Did you mean {nearest[0]}?" if nearest else ""))
+            raise UserError(f"There is no setting {name!r}.{_hint(name, defaults)}")
     return result
+
+
+def _hint(name: str, valid: Iterable[str]) -> str:
+    nearest = get_close_matches(name, list(valid), n=1, cutoff=0.4)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def _check_inside(place: str, value: Any, default: Any, raw: Mapping[str, Any]) -> None:
+    """Refuse a nested override that nothing takes: MONAI would ignore it, or fail once the scans are prepared."""
+    if value == default or not isinstance(value, dict | list):
+        return
+    ours, theirs = _entries(value), _entries(default)
+    if "_target_" in ours:
+        valid = None if "_disabled_" in ours else _arguments(place, ours)
+    else:
+        valid = list(theirs) if place in _SECTIONS else None
+    for key, inner in ours.items():
+        if valid is not None and key not in valid and not key.startswith("_") and f"@{place}::{key}" not in str(raw):
+            raise UserError(f"{place} has no entry {key!r}.{_hint(key, valid)}")
+        _check_inside(f"{place}::{key}", inner, theirs.get(key), raw)
+
+
+def _entries(content: Any) -> dict[str, Any]:
+    pairs = enumerate(content) if isinstance(content, list) else content.items() if isinstance(content, dict) else ()
+    return {str(key): value for key, value in pairs}
+
+
+def _arguments(place: str, component: dict[str, Any]) -> list[str] | None:
+    """The names that a component takes, or None if it takes any."""
+    name = ConfigComponent(component).resolve_module_name()
+    if (target := pydoc.locate(name) if isinstance(name, str) else name) is None:
+        raise UserError(f"The _target_ of {place}, {name}, was not found.")
+    try:
+        parameters = inspect.signature(target).parameters.values()  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return None
+    return None if any(one.kind is one.VAR_KEYWORD for one in parameters) else [one.name for one in parameters]
 
 
 def _converted(name: str, value: Any, default: Any) -> Any:
@@ -69,6 +114,8 @@ def _converted(name: str, value: Any, default: Any) -> Any:
         return _paths(name, value, default)
     if name == "device":
         return choose_device(f"cuda:{value}" if type(value) is int else str(value))
+    if name == "columns":
+        return parse_columns(value)
     if not is_plain(default) or name in FILLED_BY_WORKFLOWS:
         return value
     if name == "fold" and str(value).lower() == "all":

@@ -8,10 +8,12 @@ from typing import Any
 from torch import nn
 
 from lesionkit.errors import UserError, listing
-from lesionkit.models import RECORD, TrainedModel, find_model, patient_hash
+from lesionkit.model_files import RECORD
+from lesionkit.models import TrainedModel, find_model
 from lesionkit.networks.head import find_head
 from lesionkit.workflows.cohort import Cohort
 from lesionkit.workflows.config import Config
+from lesionkit.workflows.seen import seen_cases
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +26,7 @@ class Source:
     """Whether the training adopts the folds and validation patients of this source."""
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
+        self.folder, self.in_study = Path(folder), False
 
     def advice(self, part: str) -> str:
         """What to do when the model for `part` is missing or unfit."""
@@ -37,42 +39,33 @@ class Source:
         """Refuse a model that is there, but not worth building on."""
 
     def model(self, part: str) -> TrainedModel:
-        """The model of that part or the folder's own: the one trained for this fold, and of two such the later."""
-        found = [find_model(one, "single") for one in (self.folder / part, self.folder) if (one / RECORD).is_file()]
+        """The model of that part or the folder's own: the one trained for this fold.
+
+        Of two such, a study takes the study's and a single training the single one, whichever finished last.
+        """
+        places = (self.folder / part, self.folder) if self.in_study else (self.folder, self.folder / part)
+        found = [find_model(one, "single") for one in places if (one / RECORD).is_file()]
         if found:
-            return max(found, key=lambda model: (model.record.get("part") == part, model.record["finished_at"]))
+            return max(found, key=lambda model: model.record["part"] == part)
         raise UserError(f"{self.name.capitalize()} is missing: {self.folder / part} has no model. {self.advice(part)}")
 
     def require_unseen(self, part: str, tested: Cohort) -> None:
         model = self.model(part)
-        if (seen := seen_cases(model, tested)) is None:
-            logger.warning(
-                "%s is packed, so we cannot check that it never saw the test patients.", self.name.capitalize()
-            )
-        elif seen:
+        if seen := seen_cases(model, tested):
             raise UserError(
                 f"{self.name.capitalize()} in {model.folders[0]} was trained on the patients of {len(seen)} test "
                 f"case(s), so the scores would be too good:{listing(seen, 5)}\n{self.advice(part)}"
             )
 
 
-def seen_cases(model: TrainedModel, cohort: Cohort) -> list[str] | None:
-    """The cases whose patient or scan the model was trained or validated on. None if it has no list."""
-    patients, scans = model.seen("patients"), model.seen("scans")
-    if patients is None or scans is None:
-        return None
-    return [
-        case.case_id
-        for case in cohort.cases
-        if patient_hash(case.patient_id) in patients or cohort.dataset.facts[case.case_id]["scan"] in scans
-    ]
-
-
-def adopt_settings(config: Config, part: str) -> Config:
+def adopt_settings(config: Config, part: str, in_study: bool) -> Config:
     """Take each source's network and crop settings, unless they were set to something else on purpose."""
     adopted: dict[str, Any] = {}
-    for source in config["sources"]:
-        theirs = source.model(part).record["settings"]
+    for source in (sources := tuple(filter(None, config["sources"]))):
+        source.in_study = in_study
+        model = source.model(part)
+        logger.info("Building on %s, in %s.", source.name, model.folders[0])
+        theirs = model.record["settings"]
         for name in sorted(
             (config.needs("network_def", "preprocessing") & theirs.keys()) - {"classes", "min_extent_mm"}
         ):
@@ -87,7 +80,7 @@ def adopt_settings(config: Config, part: str) -> Config:
         logger.info(
             "Adopted from the trained model: %s", ", ".join(f"{name} {value}" for name, value in adopted.items())
         )
-    return config.changed(**adopted)
+    return config.changed(**adopted, sources=sources)
 
 
 def _head(network: nn.Module, config: Config) -> nn.Linear | None:
@@ -131,7 +124,6 @@ class FineTuning(Source):
             raise UserError(
                 f"The weights in {model.folders[0]} do not fit this network. Give the overlays of their training."
             ) from None
-        logger.info("Fine-tuning from %s.", model.folders[0])
 
 
 def _undo_calibration(network: nn.Module, model: TrainedModel, config: Config) -> None:

@@ -9,7 +9,7 @@ from lesionkit.cohort.case import Case
 from lesionkit.cohort.folds import Split
 from lesionkit.errors import UserError
 from lesionkit.files import file_name
-from lesionkit.models import patient_hash
+from lesionkit.model_files import look_up
 from lesionkit.workflows.config import Config
 
 logger = logging.getLogger(__name__)
@@ -19,8 +19,10 @@ def _adopted(config: Config, part: str, cases: Sequence[Case], what: str) -> dic
     """The `folds` or `roles` that a source has fixed for these patients."""
     adopted: dict[str, Any] = {}
     for source in config["sources"]:
-        theirs = source.model(part).record.get("split", {}).get(what, {}) if source.fixes_split else {}
-        adopted |= {case.patient_id: theirs[key] for case in cases if (key := patient_hash(case.patient_id)) in theirs}
+        if source.fixes_split and (theirs := source.model(part).record["patients"]):
+            adopted |= {
+                c.patient_id: found for c in cases if (found := look_up(theirs[what], c.patient_id)) is not None
+            }
     return adopted
 
 

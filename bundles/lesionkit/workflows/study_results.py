@@ -6,75 +6,88 @@ from typing import Any
 
 import pandas as pd
 
+from lesionkit import findings
+from lesionkit.cohort.case import Case
 from lesionkit.evaluation.baseline import baseline_predictions, domain_as_predictor
+from lesionkit.evaluation.cautions import warn_of_training
 from lesionkit.evaluation.summary import summarize
 from lesionkit.files import write_csv, write_json
+from lesionkit.model_files import scores_file
 from lesionkit.models import TrainedModel
 from lesionkit.workflows import results
-from lesionkit.workflows.cohort import Cohort
+from lesionkit.workflows.cohort import Cohort, warn_of_left_out
 from lesionkit.workflows.config import Config
 from lesionkit.workflows.fitting import Fit
+from lesionkit.workflows.seen import blind_spot
 
 
-def write_study(config: Config, run: str, cohort: Cohort, fits: Sequence[Fit]) -> None:
-    folder, task = Path(config["output_dir"]), config["task"]
-    models = [fit.model() for fit in fits]
-    column = "train_domain" if run == "domain_shift" else "fold"
-    results.keep_earlier_results(folder)
+def write_study(
+    config: Config, run: str, cases: Sequence[Case], cohort: Cohort, fits: Sequence[Fit], home: Path
+) -> None:
+    """`cases` are all the manifest's. A copy of the scores goes in `home`, for the model card."""
+    model = TrainedModel([fit.folder for fit in fits], [fit.model().record for fit in fits])
+    warn_of_training(model.records)
+    if unknown := blind_spot(model):
+        findings.warn(unknown)
     splits = pd.concat([fit.splits_table() for fit in fits], ignore_index=True)
-    write_csv(folder / results.SPLITS, splits)
-    write_csv(folder / "excluded.csv", pd.DataFrame(list(cohort.excluded.items()), columns=["case_id", "message"]))
-    stored = Path(config["model_dir"]) / f"{run}_metrics.json"
-    if not fits[0].cases("test"):
-        stored.unlink(missing_ok=True)  # Those were the scores of the model that this one replaces.
-        return
-    predictions = [fit.predictions() for fit in fits]
+    tested = {case.case_id for fit in fits for case in fit.cases("test")}
+    excluded = dict(cohort.excluded)
+    if run == "domain_shift" and (untested := [c.case_id for c in cohort.cases if c.case_id not in tested]):
+        warn_of_left_out(more := dict.fromkeys(untested, "not tested, as its patient has a scan in every domain"))
+        excluded |= more
+    only_trained = set(splits["case_id"]) - tested if run == "training" else ()
+    metrics: dict[str, Any] = {"run": run, "bundle": config["bundle_name"], "model": model.name, "excluded": excluded}
+    with results.result_files(config, cases, results.OF_TRAINING).writing(run) as draft:
+        write_csv(draft / results.SPLITS, splits)
+        if tested:
+            metrics, predicted = _write_scores(config, draft, metrics, cohort, fits, model, splits)
+        else:
+            results.write_excluded(draft, excluded)
+            metrics, predicted = metrics | {"cases": 0, "warnings": [one.text() for one in findings.so_far()]}, []
+        results.require_accounted_for(cases, predicted, only_trained, excluded)
+        write_json(scores_file(home, run), metrics)
+    if tested:
+        results.log_results(config, metrics)
+
+
+def _write_scores(
+    config: Config,
+    folder: Path,
+    context: dict[str, Any],
+    cohort: Cohort,
+    fits: Sequence[Fit],
+    model: TrainedModel,
+    splits: pd.DataFrame,
+) -> tuple[dict[str, Any], list[str]]:
+    """Returns the metrics, and the cases that were scored."""
+    column = "train_domain" if context["run"] == "domain_shift" else "fold"
+    own = [fit.test_results() for fit in fits]
     tested = pd.concat(
-        [one.table.assign(**{column: fit.split.fold}) for one, fit in zip(predictions, fits, strict=True)]
+        one.predictions.table.assign(**{column: fit.split.fold}, model=fit.model().name)
+        for one, fit in zip(own, fits, strict=True)
     )
     ids = set(tested["case_id"])
-    table = results.with_case_columns(
-        tested, [case for case in cohort.cases if case.case_id in ids], cohort.dataset.facts
-    )
-    records = [model.record for model in models]
-    more: dict[str, Any] = {
-        "bundle": config["bundle_name"],
-        "training_seconds": sum(record["training"]["seconds"] for record in records),
-        "parameters": records[0]["training"]["parameters"],
-        "excluded": dict(cohort.excluded),
-        "warnings": [],
-    }
-    if not all(record["training"]["sources_checked_for_leaks"] for record in records):
-        more["warnings"].append("It builds on a packed model, so we cannot tell whether that saw the test patients.")
-    if task.classes:
-        more |= _classifier_entries(config, cohort, fits, column, more["warnings"])
-        more["operating_points"] = {
-            str(fit.split.fold): r["operating_point"] for fit, r in zip(fits, records, strict=True)
+    table = results.with_case_columns(tested, [c for c in cohort.cases if c.case_id in ids], cohort.dataset.facts)
+    table = table.assign(model=table.pop("model"), seen=False if model.knows_all("scans") else None)
+    perturbed = None if own[0].perturbed is None else pd.concat(one.perturbed for one in own)
+    scores, robustness = results.scores_of(config, table, perturbed)
+    metrics = scores | context
+    metrics |= {"training_seconds": model.training_seconds, "parameters": model.record["training"]["parameters"]}
+    if classes := config["task"].classes:
+        baseline = pd.concat(
+            baseline_predictions(fit.cases("train"), fit.cases("test"), cohort.dataset.facts, classes).assign(
+                **{column: fit.split.fold}
+            )
+            for fit in fits
+        )
+        write_csv(folder / results.BASELINE, baseline)
+        metrics["baseline"] = summarize(baseline, config["task"].score)
+        metrics["operating_points"] = {
+            str(fit.split.fold): record["operating_point"] for fit, record in zip(fits, model.records, strict=True)
         }
-    perturbed = pd.concat(fit.perturbed_predictions() for fit in fits) if config.raw.get("test_robustness") else None
-    metrics, robustness = results.write_scores(config, run, table, table, more, perturbed)
-    write_json(stored, metrics)
-    model = TrainedModel([fit.folder for fit in fits], records)
-    results.write_report(config, metrics, table, cohort.dataset, model, predictions[0].embeddings, splits, robustness)
-
-
-def _classifier_entries(config: Config, cohort: Cohort, fits: Sequence[Fit], column: str, warnings: list[str]) -> dict:
-    task, facts = config["task"], cohort.dataset.facts
-    baseline = pd.concat(
-        baseline_predictions(fit.cases("train"), fit.cases("test"), facts, task.classes).assign(
-            **{column: fit.split.fold}
-        )
-        for fit in fits
-    )
-    write_csv(Path(config["output_dir"]) / "baseline_predictions.csv", baseline)
-    return {"baseline": summarize(baseline, task.score), **domain_entry(cohort, task.classes, warnings)}
-
-
-def domain_entry(cohort: Cohort, classes: Sequence[str], warnings: list[str]) -> dict:
-    domain = domain_as_predictor(cohort.cases, classes)
-    if domain and domain["predicts_label"]:
-        warnings.append(
-            f"The domain alone predicts the label (AUC {domain['auc']:.2f}), so the model may be recognising the site "
-            "or scanner and not the lesion. Judge it by its scores within each domain."
-        )
-    return {"domain_alone": domain} if domain else {}
+        if domain := domain_as_predictor(cohort.cases, classes):
+            metrics["domain_alone"] = domain
+    metrics = results.write_scores(config, folder, metrics, table, robustness)
+    embeddings = own[0].predictions.embeddings
+    results.write_report(config, folder, metrics, table, cohort.dataset, model, embeddings, splits, robustness)
+    return metrics, table["case_id"].tolist()

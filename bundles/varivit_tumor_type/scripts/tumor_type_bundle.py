@@ -23,5 +23,7 @@ def labels(classes: Sequence[str] = CLASSES) -> Labels:
 
 
 class TumorTypeClassifier(VariViT):
+    capturable = True
+
     def __init__(self, classes: Sequence[str] = CLASSES, sequences: Sequence[str] = (), **sizes: Any) -> None:
         super().__init__(len(classes), len(sequences) or 4, **sizes)

@@ -60,6 +60,8 @@ class Coded(NamedTuple):
 
 
 class PairedVqVae(nn.Module):
+    capturable = True
+
     def __init__(
         self,
         sequences: Sequence[str] = ("t2", "adc"),
@@ -92,12 +94,16 @@ class PairedVqVae(nn.Module):
 class WithCodes(CropInferer):
     """Gives a `Coded`, where the network's own `forward` gives one tensor, as export needs."""
 
+    capturable = True
+
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
         return super().__call__(inputs, network.with_codes)
 
 
 class VqVaeLoss(nn.Module):
     """MSE + codebook + `commitment` × commitment, summed over the sequences so that each trains as it would alone."""
+
+    capturable = True
 
     def __init__(self, commitment: float = 0.25) -> None:
         super().__init__()
@@ -115,3 +121,6 @@ def match_input(
     predict: Callable, loss_function: Callable[..., Tensor], images: list[Tensor], labels: Tensor
 ) -> Tensor:
     return loss_function(predict(images), images[0])
+
+
+match_input.capturable = True  # type: ignore[attr-defined]

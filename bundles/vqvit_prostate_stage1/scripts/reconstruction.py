@@ -72,6 +72,8 @@ class SequenceScores(MeanError):
 class Reconstruction(Task):
     """It needs no labels. Any that the manifest has only stratify the folds, which stage 2 adopts."""
 
+    folders = ("reconstructions", "codes")
+
     def __init__(self, sequences: Sequence[str], split_by: Sequence[str] = ("low", "medium", "high")) -> None:
         self.sequences, self.labels = sequences, ProstateLabels(split_by)
 

@@ -5,13 +5,13 @@ import torch
 from scripts.reconstruction import code_counts
 
 from lesionkit.report import charts
-from lesionkit.report.findings import Findings, cohort_section, learning_section, settings_section
 from lesionkit.report.page import Page, Picture, Section, Table
 from lesionkit.report.pictures import Tile, strip_jpeg
+from lesionkit.report.sections import ReportContent, cohort_section, learning_section, settings_section
 
 
-def stage1_page(findings: Findings) -> Page:
-    metrics, sequences, codes = findings.metrics, findings.settings["sequences"], findings.settings["codes"]
+def stage1_page(content: ReportContent) -> Page:
+    metrics, sequences, codes = content.metrics, content.settings["sequences"], content.settings["codes"]
     answer = "; ".join(
         f"{s.upper()}: MSE {metrics['mse'][s]:.4f}, {metrics['codes_used'][s]:.0f}/{codes} codes" for s in sequences
     )
@@ -28,12 +28,12 @@ def stage1_page(findings: Findings) -> Page:
         ]
         for name, scores in groups.items()
     ]
-    own = _rows_of_first_model(findings)
+    own = _rows_of_first_model(content)
     use = [Picture(charts.code_use(code_counts(own, s)), f"Use of the {s.upper()} codes") for s in sequences]
     curves = {
         f"val_{key}_{s}": f"Validation {title}, {s.upper()}" for s in sequences for key, (title, _) in columns.items()
     }
-    which = [f"Pictures are of {findings.member_names[0]}."] if len(findings.member_names) > 1 else []
+    which = [f"Pictures are of {content.member_names[0]}."] if len(content.member_names) > 1 else []
     sections = [
         Section(
             "Codebooks",
@@ -41,13 +41,13 @@ def stage1_page(findings: Findings) -> Page:
             [Table(header, rows)],
             use,
         ),
-        _reconstructions(findings),
-        cohort_section(findings),
-        *learning_section(findings, curves),
-        settings_section(findings),
+        _reconstructions(content),
+        cohort_section(content),
+        *learning_section(content, curves),
+        settings_section(content),
     ]
     return Page(
-        findings.title,
+        content.title,
         answer,
         [f"On {metrics['cases']} cases, with intensities from 0 to 1."],
         metrics["warnings"],
@@ -55,22 +55,22 @@ def stage1_page(findings: Findings) -> Page:
     )
 
 
-def _rows_of_first_model(findings: Findings) -> pd.DataFrame:
-    table = findings.table
-    if len(findings.member_names) == 1:
+def _rows_of_first_model(content: ReportContent) -> pd.DataFrame:
+    table = content.table
+    if len(content.member_names) == 1:
         return table
     column = table["train_domain" if "train_domain" in table else "fold"]
     return table[column == column.min()]
 
 
 @torch.no_grad()
-def _reconstructions(findings: Findings) -> Section:
-    sequences, dataset = findings.settings["sequences"], findings.dataset
-    network = findings.model.first_member().network()
-    rows = _rows_of_first_model(findings).sort_values(f"mse_{sequences[0]}")
+def _reconstructions(content: ReportContent) -> Section:
+    sequences, dataset = content.settings["sequences"], content.dataset
+    network = content.model.first_member().network()
+    rows = _rows_of_first_model(content).sort_values(f"mse_{sequences[0]}")
     spread = rows.iloc[sorted({round(step * (len(rows) - 1) / 5) for step in range(6)})]
     pictures = []
-    for case, (_, row) in zip(findings.cases(spread["case_id"]), spread.iterrows(), strict=True):
+    for case, (_, row) in zip(content.cases(spread["case_id"]), spread.iterrows(), strict=True):
         image = dataset.finish(dataset.stored(case).float()[None])
         pairs = torch.stack([image[0], network(image)[0]], dim=1).flatten(0, 1)[..., image.shape[4] // 2]
         errors = ", ".join(f"{s.upper()} {row[f'mse_{s}']:.4f}" for s in sequences)
@@ -81,4 +81,5 @@ def _reconstructions(findings: Findings) -> Section:
         "Reconstructions",
         ["From the best to the worst. Each sequence is followed by its reconstruction."],
         pictures=pictures,
+        names_cases=True,
     )

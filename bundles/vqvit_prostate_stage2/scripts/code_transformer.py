@@ -116,6 +116,8 @@ class CodeTransformer(nn.Module):
     A lesion is a few of thousands of codes, so `look_at_center` also starts the class tokens' attention on it.
     """
 
+    capturable = True
+
     def __init__(
         self,
         classes: Sequence[str] = CLASSES,

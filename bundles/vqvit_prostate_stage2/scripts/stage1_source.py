@@ -1,6 +1,5 @@
 """Finding stage 1, judging whether it is fit to build on, and taking its encoders."""
 
-import logging
 import shlex
 from pathlib import Path
 
@@ -8,12 +7,11 @@ from torch import nn
 
 from lesionkit.bundle_folders import STAGE1
 from lesionkit.errors import UserError
+from lesionkit.findings import warn
 from lesionkit.models import TrainedModel
 from lesionkit.networks.code_encoder import COLLAPSED_BELOW, CodeEncoder
 from lesionkit.workflows.config import Config
 from lesionkit.workflows.sources import Source
-
-logger = logging.getLogger(__name__)
 
 
 class Stage1(Source):
@@ -40,7 +38,7 @@ class Stage1(Source):
         model = super().model(part)
         if model.record["bundle"] != STAGE1:
             raise UserError(f"stage1_dir holds a model of {model.record['bundle']}. {self.advice(part)}")
-        if part.startswith("domain_") and model.record["part"] != part and model.seen("patients") is not None:
+        if part.startswith("domain_") and model.record["part"] not in (part, ""):
             raise UserError(f"Stage 1 was not trained on the source domain alone. {self.advice(part)}")
         return model
 
@@ -55,7 +53,7 @@ class Stage1(Source):
                 f"Stage 1's codebook has collapsed: {tally}. Train it again without the paper overlay, "
                 f"and with --overwrite true. {self.advice(part)}"
             )
-        logger.warning("Stage 1's codebook has collapsed: %s. Going on, as allow_collapsed_codebook is set.", tally)
+        warn("Stage 1's codebook has collapsed. Going on, as allow_collapsed_codebook is set.", [tally])
 
     def load_into(self, network: nn.Module, model: TrainedModel, config: Config) -> None:
         weights = model.weights()

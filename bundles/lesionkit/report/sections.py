@@ -1,26 +1,27 @@
 """What a report is made from, and the sections that every report has."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from lesionkit.cohort.case import Case
+from lesionkit.evaluation.summary import headline_scores
 from lesionkit.imaging.crop import unpack_outline
 from lesionkit.imaging.dataset import CropDataset
 from lesionkit.imaging.finishing import middle
 from lesionkit.models import TrainedModel, library_versions
 from lesionkit.report import charts
-from lesionkit.report.page import Picture, Section, Table
+from lesionkit.report.page import Page, Picture, Section, Table
 from lesionkit.report.pictures import Tile, strip_jpeg
 
 _MOST_EXCLUSIONS = 200
 
 
 @dataclass
-class Findings:
+class ReportContent:
     metrics: Mapping[str, Any]
     table: pd.DataFrame
     """The rows that were scored."""
@@ -47,6 +48,19 @@ class Findings:
         return [by_id[case_id] for case_id in ids]
 
 
+def report(make_page: Callable[[ReportContent], Page], content: ReportContent) -> Page:
+    """Where the model has seen every case, the page is of those, and says so in place of an answer."""
+    metrics = content.metrics
+    page = make_page(content if metrics["cases"] else replace(content, metrics={**metrics, **metrics["seen"]}))
+    if not metrics["cases"]:
+        page.details = [f"All that follows is of training cases, and is too good: {page.answer}.", *page.details]
+        page.answer = "No test score: the model has seen all these patients"
+    elif seen := metrics.get("seen"):
+        scores = ", ".join(f"{name} {value:.3g}" for name, value in headline_scores(seen).items())
+        page.details = [*page.details, f"Apart from these, on {seen['cases']} cases that it was trained on: {scores}."]
+    return page
+
+
 def crop_strip(dataset: CropDataset, case: Case) -> bytes:
     """The middle slice of each sequence, with the mask's outline, or a cross on the point."""
     facts = dataset.facts[case.case_id]
@@ -55,33 +69,35 @@ def crop_strip(dataset: CropDataset, case: Case) -> bytes:
     return strip_jpeg([Tile(plane, outline=outline, cross=outline is None) for plane in planes], 352 // len(planes))
 
 
-def cohort_section(findings: Findings) -> Section:
-    rows = [(case.patient_id, case.label or "unlabelled", case.domain or "") for case in findings.dataset.data]
+def cohort_section(content: ReportContent) -> Section:
+    rows = [(case.patient_id, case.label or "unlabelled", case.domain or "") for case in content.dataset.data]
     cases = pd.DataFrame(rows, columns=["patient", "label", "domain"])
     groups = [("All", cases), *(group for group in cases.groupby("domain") if group[0])]
-    labels = list(findings.metrics["classes"]) or sorted(set(cases["label"]))
+    labels = list(content.metrics["classes"]) or sorted(set(cases["label"]))
     counts = [
         [name, len(part), part["patient"].nunique(), *((part["label"] == c).sum() for c in labels)]
         for name, part in groups
     ]
     tables = [Table(["", "Cases", "Patients", *labels], counts)]
-    if findings.splits is not None:
-        sides = pd.crosstab(findings.splits["fold"], findings.splits["split"]).reindex(columns=["train", "val", "test"])
+    if content.splits is not None:
+        sides = pd.crosstab(content.splits["fold"], content.splits["split"]).reindex(columns=["train", "val", "test"])
         by_split = [[name, *sizes] for name, sizes in zip(sides.index, sides.to_numpy().tolist(), strict=True)]
         tables.append(
             Table(["Split", "Training", "Validation", "Test"], by_split, "No patient is on two sides of a split")
         )
-    excluded = list(findings.metrics["excluded"].items())
+    excluded = list(content.metrics["excluded"].items())
     if excluded:
         more = f": the first {_MOST_EXCLUSIONS} (metrics.json has all)" if len(excluded) > _MOST_EXCLUSIONS else ""
-        tables.append(Table(["Case", "Reason"], excluded[:_MOST_EXCLUSIONS], f"Left out{more}", numeric=False))
+        tables.append(
+            Table(["Case", "Reason"], excluded[:_MOST_EXCLUSIONS], f"Left out{more}", numeric=False, names_cases=True)
+        )
     return Section("Cohort", [f"Cases of the manifest that were left out: {len(excluded)}."], tables)
 
 
-def learning_section(findings: Findings, curves: Mapping[str, str]) -> list[Section]:
+def learning_section(content: ReportContent, curves: Mapping[str, str]) -> list[Section]:
     """A packed model has no history, and so no such section."""
     trainings = {
-        name: record["training"] for name, record in zip(findings.member_names, findings.model.records, strict=True)
+        name: record["training"] for name, record in zip(content.member_names, content.model.records, strict=True)
     }
     if any("history" not in training for training in trainings.values()):
         return []
@@ -89,21 +105,25 @@ def learning_section(findings: Findings, curves: Mapping[str, str]) -> list[Sect
     return [Section("Learning", ["A dot marks the epoch that was kept."], pictures=pictures)]
 
 
-def settings_section(findings: Findings) -> Section:
-    record = findings.model.record
+def settings_section(content: ReportContent) -> Section:
+    record = content.model.record
     training = record["training"]
-    settings = ", ".join(f"{name} {json.dumps(value)}" for name, value in findings.settings.items())
+    settings = ", ".join(f"{name} {json.dumps(value)}" for name, value in content.settings.items())
     rows = [
+        ("Model", content.model.name),
         ("Network", f"{record['network']['_target_']}, with {training['parameters']:,} trainable parameters"),
         (
             "Training",
-            f"{findings.metrics['training_seconds']:.0f} s on {training['device']}, in {training['precision']}",
+            f"{content.metrics['training_seconds']:.0f} s on {training['device']}, in {training['precision']}",
         ),
-        ("Settings", settings),
-        *((f"Replaced: {name}", json.dumps(value)) for name, value in record["components"].items()),
         *(
             (when, ", ".join(f"{name} {version}" for name, version in versions.items()))
             for when, versions in (("Trained with", record["versions"]), ("Reported with", library_versions()))
         ),
     ]
-    return Section("Settings and versions", tables=[Table([], rows, numeric=False)])
+    # A user's own settings and components may hold anything.
+    own = [("Settings", settings), *((f"Replaced: {k}", json.dumps(v)) for k, v in record["components"].items())]
+    return Section(
+        "Settings and versions",
+        tables=[Table([], rows, numeric=False), Table([], own, numeric=False, names_cases=True)],
+    )

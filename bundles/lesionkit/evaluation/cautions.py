@@ -1,0 +1,35 @@
+"""What the scores themselves give cause to warn of."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from lesionkit.findings import warn
+from lesionkit.model_files import Record
+from lesionkit.training.handlers import PATIENTS_TO_CHOOSE_BY
+
+_FEW_CASES = 10
+
+
+def warn_of_scores(metrics: Mapping[str, Any]) -> None:
+    """Of a classifier's."""
+    if few := [f"{name} ({own['cases']})" for name, own in metrics["per_class"].items() if own["cases"] < _FEW_CASES]:
+        warn(f"There are few cases of {', '.join(few)}, so the scores are uncertain.")
+    if (interval := metrics["intervals"]["auc"]) and interval[0] <= 0.5:
+        warn("The AUC's interval reaches down to 0.5: these results do not show that the model beats chance.")
+    if "baseline" in metrics and metrics["baseline"]["auc"] >= metrics["auc"]:
+        warn(f"The network's AUC is no higher than the plain baseline's, {metrics['baseline']['auc']:.3f}.")
+    if (domain := metrics.get("domain_alone")) and domain["predicts_label"]:
+        warn(
+            f"The domain alone predicts the label (AUC {domain['auc']:.2f}), so the model may be recognising the site "
+            "or scanner and not the lesion. Judge it by its scores within each domain."
+        )
+
+
+def warn_of_training(records: Sequence[Record]) -> None:
+    if any(record["training"]["diverged"] for record in records):
+        warn("The model's training stopped early, because its loss became NaN.")
+    elif any(record["training"].get("too_few_to_choose") for record in records):
+        warn(
+            f"Validation had under {PATIENTS_TO_CHOOSE_BY} patients of a class, too few to choose an epoch by, "
+            "so the last epoch's weights were kept."
+        )

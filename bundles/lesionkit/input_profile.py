@@ -1,0 +1,97 @@
+"""What a model's inputs look like, and what to say of a case that does not look so."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+Appearance = Mapping[str, Any]
+"""What `measure_appearance` gives."""
+
+FEWEST_CASES = 8
+_FALSE_ALARMS = 0.02  # Shared among all the mix-ups.
+_LEAST_EVIDENCE = 0.1  # A typical sound case scores 1, and its mixed-up copy -1.
+_RIDGE = 0.1
+_FAR = 3.5  # The root mean square of a sequence's z-scores.
+_LEAST_SPREAD = 0.03
+_CHECK_FOLDS, _MOST_CASES = 10, 1000
+
+
+@dataclass(frozen=True)
+class InputProfile:
+    """Summaries of a cohort, which tell nothing of one case. It is plain data, as `model.json` holds it."""
+
+    sequences: list[str]
+    center: list[list[float]]
+    spread: list[list[float]]
+    mixups: dict[str, list[float]]
+    """Weights for a case's contrasts. Where their product is under -1, the mix-up explains the case."""
+
+    @classmethod
+    def fit(cls, sequences: Sequence[str], cases: Sequence[Appearance]) -> "InputProfile | None":
+        """None for too few cases. A minority of faulty ones does no harm."""
+        if len(cases) < FEWEST_CASES:
+            return None
+        cases = cases[:: 1 + len(cases) // _MOST_CASES]
+        numbers = np.array([case["sequences"] for case in cases])
+        center = np.median(numbers, axis=0)
+        spread = numbers.std(axis=0) * (1 + 5 / len(cases))  # Few cases understate it.
+        names = sorted({name for case in cases for name in case["contrasts"]})
+        contrasts = {name: [case["contrasts"][name] for case in cases if name in case["contrasts"]] for name in names}
+        certainty = NormalDist().inv_cdf(1 - _FALSE_ALARMS / max(len(names), 1))
+        mixups = {
+            name: _detector(np.array(rows), certainty).tolist()
+            for name, rows in contrasts.items()
+            if len(rows) >= FEWEST_CASES
+        }
+        return cls(list(sequences), center.tolist(), np.maximum(spread, _LEAST_SPREAD).tolist(), mixups)
+
+    def doubts(self, case: Appearance, others: str = "the training cases") -> list[str]:
+        contrasts = case["contrasts"]
+        scores = {name: np.dot(weights, contrasts[name]) for name, weights in self.mixups.items() if name in contrasts}
+        if scores.pop("point", 0) < -1:
+            return [f"the point fits {others} better with LPS and RAS swapped: is it in the right column?"]
+        numbers = np.array(case["sequences"])
+        if pairs := [[int(index) for index in pair.split()] for pair, score in scores.items() if score < -1]:
+            one, other = min(pairs, key=lambda pair: self._distances(_swapped(numbers, *pair)).sum())
+            names = f"{self.sequences[one]} and {self.sequences[other]}"
+            return [f"{names} seem to be swapped: each looks as the other does in {others}"]
+        distances = self._distances(numbers)
+        far = [name for name, distance in zip(self.sequences, distances, strict=True) if distance > _FAR]
+        return [f"{', '.join(far)} looks unlike that of {others}: is it the right scan and place?"] if far else []
+
+    def _distances(self, numbers: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.square((numbers - self.center) / self.spread).mean(axis=1))
+
+
+def _swapped(rows: np.ndarray, one: int, other: int) -> np.ndarray:
+    result = rows.copy()
+    result[[one, other]] = rows[[other, one]]
+    return result
+
+
+def _detector(contrasts: np.ndarray, certainty: float) -> np.ndarray:
+    """Ridge regression of cases against their mixed-up copies, scaled so that few sound cases score under -1."""
+    scale = np.sqrt(np.square(contrasts).mean(axis=0)) + 1e-3
+    rows = contrasts / scale
+    for _ in range(2):  # The second time, without the cases that the first took for mixed up.
+        inverse = np.linalg.inv(rows.T @ rows + _RIDGE * len(rows) * np.eye(len(scale)))
+        weights, leverage = inverse @ rows.sum(axis=0), np.einsum("ij,jk,ik->i", rows, inverse, rows)
+        left_out = (rows @ weights - leverage) / (1 - leverage)
+        typical = np.median(left_out)
+        rows = rows[left_out > -abs(typical) / 2]
+    spread = max(typical - np.percentile(left_out, 16), 0)
+    return weights / scale / max(certainty * spread - typical, _LEAST_EVIDENCE * typical, 1e-3)
+
+
+def doubts_within(sequences: Sequence[str], cases: Mapping[str, Appearance]) -> dict[str, list[str]]:
+    """Each case of a cohort against a profile of the others."""
+    ids = sorted(cases)
+    found: dict[str, list[str]] = {}
+    for fold in range(min(_CHECK_FOLDS, len(ids))):
+        others = [cases[case_id] for index, case_id in enumerate(ids) if index % _CHECK_FOLDS != fold]
+        if profile := InputProfile.fit(sequences, others):
+            found |= {one: profile.doubts(cases[one], "the other cases") for one in ids[fold::_CHECK_FOLDS]}
+    return found

@@ -1,0 +1,127 @@
+"""What is decided for a GPU, with stand-ins for it, so that these run anywhere."""
+
+import gc
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import pytest
+import torch
+from monai.transforms import RandGaussianNoise
+
+from lesionkit import findings
+from lesionkit.augmentation.brain import AugmentBrain
+from lesionkit.errors import UserError
+from lesionkit.training import devices
+from lesionkit.training.graphs import Graphed, can_capture
+from lesionkit.training.turns import train_in_turns
+from lesionkit.workflows.runner import TRAIN, load_config, run_id
+from tests.helpers import BUNDLES, IDH, STAGE1, STAGE2, TUMOR_TYPE, Counting
+
+GB = 2**30
+
+
+@pytest.mark.parametrize("bundle", [IDH, TUMOR_TYPE, STAGE1, STAGE2])
+def test_the_bundles_own_parts_may_be_captured(bundle):
+    config = load_config(BUNDLES / bundle, TRAIN, [BUNDLES / bundle / "configs/variants/tiny.yaml"], device="cpu")
+    parts = [config[name] for name in ("network", "augmentation", "objective", "loss", "train::inferer")]
+    assert can_capture(*parts, *config["dataset"].finishing)
+
+
+def test_a_swapped_part_is_not_captured_unless_it_says_so():
+    class Derived(AugmentBrain):
+        pass
+
+    class Declared(Counting):
+        capturable = True
+
+    assert not any(map(can_capture, (RandGaussianNoise(), Counting(), Derived(), lambda images: images)))
+    assert can_capture(Declared(), None)
+
+
+@pytest.mark.parametrize("failing", ["capture_begin", "function", "capture_end"])
+def test_a_failed_capture_gives_its_cause_and_leaves_the_collector_on(monkeypatch, failing):
+    def step(name):
+        if name == failing or (name, failing) == ("capture_end", "function"):
+            raise RuntimeError(f"trouble in {name}")
+
+    graph = SimpleNamespace(
+        capture_begin=lambda *_, **__: step("capture_begin"), capture_end=lambda: step("capture_end")
+    )
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", lambda: graph)
+    monkeypatch.setattr(torch.cuda, "graph_pool_handle", lambda: None)
+    with pytest.raises(UserError, match=f"trouble in {failing}\nAdd --cuda_graph false"):
+        Graphed(lambda _: step("function"))._capture([torch.zeros(1)])
+    assert gc.isenabled()
+
+
+def test_a_run_called_from_python_is_on_its_own_gpu(monkeypatch):
+    current = []
+
+    @contextmanager
+    def selected(device):
+        current.append(device)
+        yield
+        current.pop()
+
+    monkeypatch.setattr(torch.cuda, "device", selected)
+    assert run_id(TRAIN)(lambda _: list(current))({"device": torch.device("cuda:1")}) == [torch.device("cuda:1")]
+    assert current == []
+
+
+@pytest.mark.parametrize(("need_gb", "expected"), [(2, 5), (12, 3), (30, 1)])
+def test_as_many_folds_share_a_gpu_as_the_first_one_shows_room_for(monkeypatch, need_gb, expected):
+    running, most = set(), []
+    for name in ("memory_reserved", "max_memory_reserved"):
+        monkeypatch.setattr(torch.cuda, name, lambda _: (1 + need_gb * len(running)) * GB)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: ((47 - need_gb * len(running)) * GB, 48 * GB))
+    monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda _: None)
+
+    def training(number):
+        running.add(number)
+        trainer = SimpleNamespace(state=SimpleNamespace(epoch=0))
+        for trainer.state.epoch in range(20):
+            most.append(len(running))
+            yield trainer
+        running.remove(number)
+
+    train_in_turns(map(training, range(5)), torch.device("cpu"))
+    assert (max(most), len(most)) == (expected, 100)
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """One whose nvidia-smi lists a GPU."""
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: Tesla V100'")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    devices._gpu_trouble.cache_clear()
+    yield monkeypatch
+    devices._gpu_trouble.cache_clear()
+
+
+@pytest.mark.parametrize("cause", ["driver", "age"])
+def test_a_gpu_that_torch_cannot_use_is_said(machine, cause):
+    machine.setattr(torch.version, "cuda", "13.0")
+    if cause == "age":
+        answers = {
+            "is_available": True,
+            "device_count": 1,
+            "get_device_capability": (7, 0),
+            "get_arch_list": ["sm_75", "sm_90a"],
+        }
+        for name, answer in answers.items():
+            machine.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+    with findings.collecting():
+        assert devices.choose_device() == torch.device("cpu")
+        (finding,) = findings.so_far()
+    assert ("driver for CUDA 13.0" if cause == "driver" else "a GPU this old") in finding.text()
+    with pytest.raises(UserError, match="torch cannot use the GPU"):
+        devices.choose_device("cuda")
+
+
+def test_a_gpu_that_the_user_hid_is_no_trouble(machine):
+    machine.setenv("CUDA_VISIBLE_DEVICES", "")
+    with findings.collecting():
+        assert (devices.choose_device(), findings.so_far()) == (torch.device("cpu"), [])
