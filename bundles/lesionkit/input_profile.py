@@ -80,10 +80,11 @@ def _detector(contrasts: np.ndarray, certainty: float) -> np.ndarray:
         inverse = np.linalg.inv(rows.T @ rows + _RIDGE * len(rows) * np.eye(len(scale)))
         weights, leverage = inverse @ rows.sum(axis=0), np.einsum("ij,jk,ik->i", rows, inverse, rows)
         left_out = (rows @ weights - leverage) / (1 - leverage)
-        typical = np.median(left_out)
-        rows = rows[left_out > -abs(typical) / 2]
+        if (typical := np.median(left_out)) < _LEAST_EVIDENCE:  # These cases look the same either way.
+            return np.zeros(len(scale))
+        rows = rows[left_out > -typical / 2]
     spread = max(typical - np.percentile(left_out, 16), 0)
-    return weights / scale / max(certainty * spread - typical, _LEAST_EVIDENCE * typical, 1e-3)
+    return weights / scale / max(certainty * spread - typical, _LEAST_EVIDENCE * typical)
 
 
 def doubts_within(sequences: Sequence[str], cases: Mapping[str, Appearance]) -> dict[str, list[str]]:

@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import tempfile
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
@@ -17,7 +18,7 @@ from nibabel.processing import resample_from_to, resample_to_output
 from lesionkit.phantoms.cohort import write_phantoms
 from lesionkit.shipping.pack import pack_bundle
 from lesionkit.training.handlers import ShowProgress
-from tests.helpers import BRAIN, IDH, STAGE1, STAGE2, TUMOR_TYPE, run
+from tests.helpers import BRAIN, BUNDLES, IDH, STAGE1, STAGE2, TUMOR_TYPE, run
 
 SMALL = {"precision": "fp32", "folds": 3, "epochs": 4}
 SMALL_BRAIN = SMALL | {"voxel_mm": 8.0, "patch_size": 2, "width": 24, "heads": 2, "depth": 1}
@@ -107,6 +108,9 @@ def main(folder, scratch):
     predict("packed", IDH, folder / "packed/models")
     commands["packed"] = {"bundle": IDH, "manifest": MANIFESTS[IDH]}
     (folder / "commands.json").write_text(json.dumps(commands, indent=2))
+    with zipfile.ZipFile(folder / "bundles.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in sorted([*BUNDLES.glob("v*/configs/*.json"), *BUNDLES.glob("v*/scripts/*.py")]):
+            archive.write(file, file.relative_to(BUNDLES))
     for logs in list(folder.rglob("tensorboard")):
         shutil.rmtree(logs)
     for lock in folder.rglob(".lock"):

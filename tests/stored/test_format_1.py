@@ -1,12 +1,14 @@
 """What 0.1.1 wrote. If one of these fails, users' files no longer open: write a migration, and leave `format_1/` be."""
 
 import json
+import shutil
+import sys
 
 import numpy as np
 import pytest
 
 from lesionkit.shipping.pack import pack_bundle
-from tests.helpers import IDH, STAGE1, STAGE2, STORED, TUMOR_TYPE, metrics, refusal, run, table
+from tests.helpers import IDH, STAGE1, STAGE2, STORED, TUMOR_TYPE, edited, finished, metrics, refusal, run, table
 
 COMMANDS = json.loads((STORED / "commands.json").read_text())
 
@@ -55,6 +57,24 @@ def test_a_stored_model_still_knows_its_patients_and_splits(stored):
     more = {"stage1_dir": stored / STAGE1 / "models", "overwrite": True}
     assert table(again(stored, STAGE2, seed=5, **more) / "eval/splits.csv").equals(tested)
     assert "was trained on the patients of" in again(stored, STAGE2, act=refusal, fold=1, **more)
+
+
+def test_a_pack_of_0_1_1_is_served_by_todays_library(stored):
+    """With the configs and scripts that it shipped with, and so in a process that has not imported today's."""
+    shutil.unpack_archive(stored / "bundles.zip", stored)
+    names = [IDH, TUMOR_TYPE, STAGE1, STAGE2]
+    cases = {
+        name: table(edited(stored / COMMANDS[name]["manifest"], stored / "one.csv")).iloc[0].to_dict() for name in names
+    }
+    script = """
+import json, sys, lesionkit
+for name, case in json.loads(sys.argv[1]).items():
+    print(json.dumps(list(lesionkit.Predictor(name).predict(case).get("probabilities", {}).values())))
+"""
+    printed = finished([sys.executable, "-c", script, json.dumps(cases)], cwd=stored).stdout.splitlines()
+    for name, line in zip(names, printed[-4:], strict=True):
+        expected = table(STORED / name / "expected.csv").filter(regex="^p_").iloc[0]
+        assert json.loads(line) == pytest.approx(list(expected), abs=1e-6)
 
 
 @pytest.mark.parametrize("name", [STAGE2, "study"])

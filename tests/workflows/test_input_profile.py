@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from lesionkit import Predictor
+from lesionkit.input_profile import doubts_within
 from tests.helpers import IDH, STAGE1, STAGE2, edited, metrics, run, sample_data, save, table
 
 
@@ -78,3 +79,11 @@ def test_real_t1_and_t1c_swaps_are_caught_by_a_model_of_other_cases(tmp_path):
     assert messages(tmp_path, IDH, manifest, model, held_out).str.contains("swapped|unlike").mean() <= 0.05
     swapped = messages(tmp_path, IDH, manifest, model, lambda rows: swapping("t1", "t1c")(held_out(rows)))
     assert swapped.str.contains("t1 and t1c seem to be swapped").mean() >= 0.9
+
+
+@pytest.mark.parametrize("spread", [0, 1])
+def test_a_mixup_that_cannot_be_told_is_never_claimed(spread):
+    """As with points on the scanner's axis, which are their own mirror images."""
+    rng = np.random.default_rng(0)
+    cases = [{"sequences": [[0.5]], "contrasts": {"point": (spread * rng.normal(size=8)).tolist()}} for _ in range(60)]
+    assert not any(doubts_within(["t2"], dict(enumerate(cases))).values())
