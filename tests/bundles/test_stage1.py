@@ -69,8 +69,8 @@ def test_reconstructions_and_code_maps_overlay_the_crop(tmp_path, trained, phant
     assert table(tmp_path / "eval/predictions.csv")["mse_adc"][1] == pytest.approx(error, rel=1e-4)
     both = np.stack([nib.load(path).get_fdata()[..., 0] for path in (tmp_path / "eval/codes").iterdir()])
     shares = np.unique(both, return_counts=True)[1] / both.size
-    assert metrics(tmp_path)["codes_used"]["t2"] == len(shares)
-    assert metrics(tmp_path)["perplexity"]["t2"] == pytest.approx(np.exp(-(shares * np.log(shares)).sum()))
+    assert metrics(tmp_path)["seen"]["codes_used"]["t2"] == len(shares)
+    assert metrics(tmp_path)["seen"]["perplexity"]["t2"] == pytest.approx(np.exp(-(shares * np.log(shares)).sum()))
     assert (tmp_path / "eval/reconstructions/phantom0_0001.png").stat().st_size > 10_000
 
 

@@ -83,7 +83,7 @@ def test_bad_requests_are_told_why_and_the_server_goes_on(server, studies, case,
     assert "t1c are missing" in server.refusal(IDH, partial)
     assert "named as t1c" in server.refusal(IDH, doubled, mask)
     assert "4 sequences are needed" in server.refusal(IDH, uploads={"file": row["t2"], **mask})
-    assert "not NIfTI" in server.refusal(IDH, unmasked, {"label": tmp_path / "text.nii.gz"})
+    assert "not a NIfTI file" in server.refusal(IDH, unmasked, {"label": tmp_path / "text.nii.gz"})
     assert "no image 'nobody'" in server.refusal(IDH, "nobody", mask)
     assert f"Did you mean {IDH}?" in server.refusal("varivit_glioma", unmasked, mask)
     assert server.infer(IDH, unmasked, mask)["probabilities"] == same(by_runner()[1])
