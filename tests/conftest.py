@@ -5,9 +5,9 @@ import pytest
 import torch
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
-
+from lesionkit.learners.gradient.handlers import ShowProgress
 from lesionkit.phantoms.cohort import write_phantoms
-from lesionkit.training.handlers import ShowProgress
+
 from tests.helpers import IDH, STAGE1, STAGE2, STORED, edited, run
 
 settings.register_profile(

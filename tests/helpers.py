@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy import ndimage
-from sklearn import metrics as sk
-
 from lesionkit.imaging.brain_crop import CropBrainLesiond
 from lesionkit.imaging.loading import LoadImagesd
+from scipy import ndimage
+from sklearn import metrics as sk
 
 ROOT = Path(__file__).resolve().parents[1]
 BUNDLES = ROOT / "bundles"

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import fire
 from fire.decorators import SetParseFn
-
 from lesionkit.errors import UserError, choice, plain_exit
 
 
@@ -49,6 +48,9 @@ def manifest(
     labels: str = "",
     columns: str = "",
     task: str = "",
+    classes: str = "",
+    sequences: str = "",
+    optional_sequences: str = "",
     output: str = "",
     masks: str = "",
     time_points: str = "",
@@ -56,10 +58,12 @@ def manifest(
 ) -> None:
     """Write FOLDER/manifest.csv, or --output, for a cohort as it is distributed.
 
-    COHORT is brats, ucsf-pdgm, upenn-gbm, egd, lumiere, prostatex, pi-cai, or folder for one subfolder a case.
+    COHORT is a public one, such as brats, ucsf-pdgm, upenn-gbm, egd, lumiere, prostatex or pi-cai, or folder for
+    one subfolder a case.
     --labels is a table, or several with commas between. --task is idh, subtypes, tumor_type, risk or significance.
     --columns gives your headers, as in "{patient_id:MRN,label:grade}". --masks is the folder of PI-CAI's masks.
-    --time_points is first or all.
+    --classes are your own, as in "[G2,G3]". --sequences are those to look for, as in "[t2,adc,dwi]". A case is kept
+    without those in --optional_sequences. --time_points is first or all.
     """
     from lesionkit.cohort.tables import table_file
     from lesionkit.importers.build import build_manifest
@@ -67,9 +71,8 @@ def manifest(
     whole = Path(labels) if "," in labels else table_file(Path(labels))
     tables = [Path(labels)] if whole.is_file() else [Path(word) for word in _words(labels)]
     places = Path(output) if output else None, Path(masks) if masks else None
-    print(
-        build_manifest(cohort, Path(folder), tables, task, *places, time_points, _yes("overwrite", overwrite), columns)
-    )
+    replace, lists = _yes("overwrite", overwrite), (_words(classes), _words(sequences), _words(optional_sequences))
+    print(build_manifest(cohort, Path(folder), tables, task, *places, time_points, replace, columns, *lists))
 
 
 def pack(

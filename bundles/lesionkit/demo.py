@@ -7,9 +7,9 @@ from lesionkit.bundle_folders import NAMES, STAGE1, STAGE2, bundle_folder
 from lesionkit.errors import UserError
 from lesionkit.files import read_json
 from lesionkit.phantoms.cohort import write_phantoms
+from lesionkit.workflows.entry import INFERENCE, TRAIN, load_config
 from lesionkit.workflows.inference import evaluation, inference
 from lesionkit.workflows.results import METRICS, REPORT
-from lesionkit.workflows.runner import INFERENCE, TRAIN, load_config
 from lesionkit.workflows.training import training
 
 _TRAINING_CASES, _NEW_CASES = 72, 24

@@ -13,7 +13,6 @@ from typing import IO, Any
 
 import pandas as pd
 from filelock import FileLock, Timeout
-
 from lesionkit.errors import Damaged, UserError
 
 RUN_LOCK = ".lock"

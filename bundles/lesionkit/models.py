@@ -7,48 +7,29 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from monai.transforms import Compose
-from monai.utils import instantiate
-from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
-
 import lesionkit
+import numpy as np
 from lesionkit.errors import Damaged, UserError, choice
 from lesionkit.files import digest, read_stored, sha256
-from lesionkit.imaging.cache import Facts
-from lesionkit.input_profile import InputProfile
-from lesionkit.model_files import (
-    ENSEMBLE,
-    FORMAT_VERSION,
-    RECORD,
-    WEIGHTS,
-    Record,
-    read_record,
-    read_scores,
-    scores_file,
-)
-from lesionkit.networks.ensemble import Ensemble
+from lesionkit.imaging.covariate_step import ReadCovariatesd
+from lesionkit.imaging.facts import Facts
+from lesionkit.networks.ensemble import Ensemble, ensemble_of
 from lesionkit.networks.layout import guard_layout
+from lesionkit.spec.declaration import Declaration, of_ensemble
+from lesionkit.spec.migration import weights_from_format_1
+from lesionkit.spec.names import build
+from lesionkit.spec.record import FORMAT_VERSION, Lineage, ModelRecord
+from lesionkit.spec.storage import ENSEMBLE, RECORD, WEIGHTS, read_record, read_scores, scores_file
 from lesionkit.tensor_files import load_tensors
 from lesionkit.transaction import settle
+from monai.transforms import Compose
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 
 def library_versions() -> dict[str, str]:
     names = ("monai", "torch", "numpy", "scipy", "nibabel", "pytorch-ignite")
     return {"lesionkit": lesionkit.__version__} | {name: version(name) for name in names}
-
-
-def build(spec: Any) -> Any:
-    """Make the object that a spec describes: a MONAI config in which no reference or expression is left."""
-    if isinstance(spec, list):
-        return [build(item) for item in spec]
-    if not isinstance(spec, dict):
-        return spec
-    arguments = {name: build(value) for name, value in spec.items() if not name.startswith("_")}
-    return (
-        instantiate(spec["_target_"], spec.get("_mode_", "default"), **arguments) if "_target_" in spec else arguments
-    )
 
 
 class _WithoutRandomWeights(TorchFunctionMode):
@@ -67,86 +48,89 @@ class TrainedModel:
     """One model, or the folds of a cross-validation."""
 
     folders: Sequence[Path]
-    records: Sequence[Record]
+    records: Sequence[ModelRecord]
 
     @property
-    def record(self) -> Record:
+    def record(self) -> ModelRecord:
         """The first member's. Classes, network and preprocessing are the same for all."""
         return self.records[0]
 
+    @cached_property
+    def declaration(self) -> Declaration:
+        return of_ensemble([record.declaration for record in self.records])
+
     @property
     def classes(self) -> list[str]:
-        return self.record["classes"]
+        return list(self.declaration.classes)
 
     @property
     def operating_point(self) -> list[float]:
         """The prediction is the class with the largest probability ÷ this."""
-        return np.mean([record["operating_point"] for record in self.records], axis=0).tolist()
+        return np.mean([record.operating_point for record in self.records], axis=0).tolist()
 
     @property
     def name(self) -> str:
         """A short hash of the weights. A pack keeps that of the model that it was made from."""
-        checksums = [record["weights_sha256"] for record in self.records]
-        return self.record.get("name") or (checksums[0] if len(checksums) == 1 else digest(checksums))[:12]
+        checksums = [record.weights_sha256 for record in self.records]
+        return self.record.name or (checksums[0] if len(checksums) == 1 else digest(checksums))[:12]
 
     @property
     def training_seconds(self) -> float:
-        return sum(record["training"]["seconds"] for record in self.records)
+        return sum(record.training.seconds for record in self.records)
+
+    def _lineages(self, kind: str) -> list[Lineage | None]:
+        return [{"scans": record.scans, "patients": record.patients}[kind] for record in self.records]
 
     def seen(self, kind: str) -> set[str]:
         """Hashes of the `patients` or `scans` that are known to have shaped the weights."""
-        return {one for record in self.records if record[kind] for one in record[kind]["seen"]}
+        return {one for lineage in self._lineages(kind) if lineage for one in lineage.seen}
 
     def knows_all(self, kind: str) -> bool:
         """Whether `seen` is the whole list."""
-        return all(record[kind] and record[kind]["complete"] for record in self.records)
+        return all(lineage and lineage.complete for lineage in self._lineages(kind))
 
-    def scores(self) -> dict[str, Any] | None:
+    def scores(self) -> Mapping[str, Any] | None:
         """What the run that trained these very weights wrote in metrics.json."""
-        if "scores" in self.record:
-            return self.record["scores"]
         folder, single = self.folders[0], len(self.folders) == 1
         path = scores_file(folder, "training") if single else scores_file(folder.parent, "cross_validation")
-        return read_scores(path, self.name, self.training_seconds)
-
-    @cached_property
-    def _profile(self) -> InputProfile | None:
-        return self.record["input_profile"] and InputProfile(**self.record["input_profile"])
+        return self.record.scores or read_scores(path, self.name, self.training_seconds)
 
     def doubts(self, facts: Facts) -> list[str]:
         """How a case differs from what the model was trained on."""
-        return self._profile.doubts(facts["appearance"]) if self._profile and "appearance" in facts else []
+        profile = self.record.input_profile
+        return profile.doubts(facts["appearance"]) if profile and "appearance" in facts else []
 
     def first_member(self) -> "TrainedModel":
         return TrainedModel(self.folders[:1], self.records[:1])
 
     def require_sound(self, member: int = 0) -> None:
-        if sha256(path := self.folders[member] / WEIGHTS) != self.records[member]["weights_sha256"]:
+        if sha256(path := self.folders[member] / WEIGHTS) != self.records[member].weights_sha256:
             raise Damaged(
                 f"{path} is not the file that {RECORD} describes: it is damaged or was replaced. "
                 "Restore it, or give the training's command again."
             )
 
-    def weights(self, member: int = 0) -> Mapping[str, Tensor]:
+    def weights(self, member: int = 0) -> dict[str, Tensor]:
         self.require_sound(member)
-        return load_tensors(self.folders[member] / WEIGHTS, mapped=True)
+        return dict(weights_from_format_1(load_tensors(self.folders[member] / WEIGHTS, mapped=True)))
 
     def network(self, flip_averaging: bool = False) -> nn.Module:
         members = []
         for member, record in enumerate(self.records):
             with _WithoutRandomWeights():
-                network = build(record["network"])
+                network = build(record.network, record.bundle)
             guard_layout(network)
             network.load_state_dict(self.weights(member), strict=True)
             members.append(network)
         if isinstance(members[0], Ensemble):
             members[0].flips = flip_averaging
         elif len(members) > 1 or flip_averaging:
-            return Ensemble(members, flip_averaging).eval()
+            return ensemble_of(members, flip_averaging).eval()
         return members[0].eval()
 
     def preprocessing(self) -> Compose:
-        return build(self.record["preprocessing"])
+        steps = build(self.record.preprocessing, self.record.bundle)
+        return Compose([*steps.transforms, ReadCovariatesd(self.declaration)]) if self.declaration.covariates else steps
 
 
 def holds_model(folder: Path) -> bool:
@@ -177,11 +161,11 @@ def find_model(model_dir: str | Path, members: str = "auto", bundle: str | None 
             f"{folder} holds both a cross-validation and a single model. "
             "Choose one with --members folds or --members single."
         )
-    elif members == "latest" and finished and finished > read_record(folder)["finished_at"]:
+    elif members == "latest" and finished and finished > read_record(folder).finished_at:
         members = "folds"
     model = _folds(folder, study) if members == "folds" else TrainedModel([folder], [read_record(folder)])
-    if bundle and model.record["bundle"] != bundle:
-        raise UserError(f"{folder} holds a model of {model.record['bundle']}, not of {bundle}.")
+    if bundle and model.record.bundle != bundle:
+        raise UserError(f"{folder} holds a model of {model.record.bundle}, not of {bundle}.")
     return model
 
 
@@ -191,7 +175,7 @@ def _folds(folder: Path, study: dict[str, Any] | None) -> TrainedModel:
     folders = [folder / name for name in study["members"]]
     model = TrainedModel(folders, [read_record(one) for one in folders])
     for place, record, checksum in zip(folders, model.records, study.get("weights_sha256", ()), strict=False):
-        if record["weights_sha256"] != checksum:
+        if record.weights_sha256 != checksum:
             raise UserError(
                 f"{place} is not the model that this cross-validation trained. Give the study's command again."
             )

@@ -11,9 +11,8 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
 import torch
-from threadpoolctl import threadpool_limits
-
 from lesionkit.errors import UserError
+from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

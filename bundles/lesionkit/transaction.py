@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
-
 from lesionkit.files import read_json, write_json
 
 TRANSACTION_LOCK = ".replacing.lock"

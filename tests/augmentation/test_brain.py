@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from lesionkit.augmentation.brain import AugmentBrain, BrainDraw
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
-
-from lesionkit.augmentation.brain import AugmentBrain, BrainDraw
 
 
 def test_a_batch_equals_scipy_on_each_crop():

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage
-
 from lesionkit.augmentation import operations as ops
+from scipy import ndimage
 
 
 @pytest.mark.parametrize("warp", [ops._warp_by_planes, ops._warp_whole])

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage
-
 from lesionkit.augmentation import perturbations
 from lesionkit.augmentation.perturbations import KINDS, Perturbation
+from scipy import ndimage
 
 GREY = torch.full((1, 2, 64, 64, 12), 0.49)
 CROPS = torch.rand((3, 2, 20, 20, 4), generator=torch.Generator().manual_seed(0))

@@ -12,7 +12,7 @@ from tests.helpers import STAGE1, STAGE2, config_files, edited, record, refusal,
 def test_full_size_shapes_and_scripting():
     network, image = CodeTransformer().eval(), torch.rand(1, 2, 128, 128, 12)
     with torch.no_grad():
-        assert network.t2(image[:, :1]).shape == (1, 1 + 3072, 256)
+        assert network.tokenizers[0](image[:, :1]).shape == (1, 1 + 3072, 256)
         logits = network(image)
         torch.testing.assert_close(torch.jit.script(network)(image), logits)
     assert (logits.shape, len(network.layers)) == ((1, 3), 8)
@@ -28,7 +28,7 @@ def test_cross_attention_is_multi_head_attention_with_the_class_token_as_its_onl
     plain.out_proj = cross.proj
     own, other = torch.randn(2, 2, 9, 16)
     seen = cross.norm(torch.cat([own[:, :1], other[:, 1:]], dim=1))
-    result = cross(own, other)
+    result = cross(own, [other])
     torch.testing.assert_close(result[:, :1], own[:, :1] + plain(seen[:, :1], seen, seen)[0])
     assert torch.equal(result[:, 1:], own[:, 1:])
 
@@ -46,11 +46,7 @@ def test_each_class_token_depends_on_the_other_sequence(changed):
 
 def test_stage_1_stays_frozen_bit_for_bit_and_gives_its_split(trained):
     first, second = weights(trained(STAGE1)), weights(trained(STAGE2))
-    frozen = {
-        name: name.replace("autoencoders.0", "t2").replace("autoencoders.1", "adc")
-        for name in first
-        if ".encoder." in name
-    }
+    frozen = {name: name.replace("autoencoders", "tokenizers") for name in first if ".encoder." in name}
     assert len(frozen) == sum(".encoder." in name for name in second) > 40
     assert all(torch.equal(first[old], second[new]) for old, new in frozen.items())
     assert table(trained(STAGE1) / "eval/splits.csv").equals(table(trained(STAGE2) / "eval/splits.csv"))

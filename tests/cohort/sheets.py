@@ -7,7 +7,6 @@ import re
 import zipfile
 
 import openpyxl
-
 from lesionkit.cohort.labels import Labels
 from lesionkit.cohort.manifest import read_manifest
 

@@ -3,7 +3,6 @@ from collections import Counter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from lesionkit.cohort import folds
 from lesionkit.cohort.case import Case
 from lesionkit.cohort.duplicates import merge_duplicates

@@ -1,5 +1,4 @@
 import pytest
-
 from lesionkit.cohort.grades import ProstateLabels
 from lesionkit.errors import UserError
 

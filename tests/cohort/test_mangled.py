@@ -4,6 +4,7 @@ import random
 from collections import Counter
 
 from lesionkit.errors import UserError
+
 from tests.cohort.sheets import as_csv, as_json, as_objects, as_xlsx, read, table
 
 CELLS = {

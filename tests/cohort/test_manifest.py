@@ -2,11 +2,11 @@ import json
 
 import openpyxl
 import pytest
-from scripts import idh_bundle
-
 from lesionkit.cohort import cells
 from lesionkit.cohort.manifest import read_manifest
 from lesionkit.errors import UserError
+from scripts import idh_bundle
+
 from tests.helpers import BRAIN
 
 HEADER = ["case_id", "flair", "t2", "t1", "t1c", "mask", "label"]

@@ -1,7 +1,6 @@
 import logging
 
 import pytest
-
 from lesionkit import findings
 from lesionkit.cohort.case import Case
 from lesionkit.cohort.columns import parse_columns
@@ -9,6 +8,7 @@ from lesionkit.cohort.duplicates import merge_duplicates
 from lesionkit.cohort.grades import ProstateLabels
 from lesionkit.cohort.labels import Labels
 from lesionkit.errors import UserError
+
 from tests.cohort.sheets import as_csv, as_json, as_objects, as_xlsx, read, table, with_column
 
 PAIRS = [f"P0{n}" for n in range(1, 7) for _ in range(2)]

@@ -1,9 +1,9 @@
 import pytest
-from openpyxl.styles import Font
-
 from lesionkit.cohort.cells import MAX_ROWS
 from lesionkit.cohort.tables import read_table, table_file
 from lesionkit.errors import UserError
+from openpyxl.styles import Font
+
 from tests.cohort.sheets import HEADER, as_csv, as_json, as_objects, as_xlsx, read, rewrite_sheet, table
 
 

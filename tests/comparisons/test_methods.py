@@ -2,11 +2,10 @@ from itertools import combinations
 
 import pytest
 import torch
-from torch.nn import functional
-
 from lesionkit.comparisons import bigaug
 from lesionkit.comparisons.adversarial import ddn_examples
 from lesionkit.comparisons.jigsaw import distinct_orders, shuffle_tiles
+from torch.nn import functional
 
 
 @pytest.fixture

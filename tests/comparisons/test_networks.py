@@ -2,13 +2,12 @@ from itertools import product
 
 import pytest
 import torch
-from torch.nn import functional
-
 from lesionkit.comparisons import positions
 from lesionkit.comparisons.pix2struct import Pix2Struct
+from lesionkit.compute.batching import pad_together
 from lesionkit.networks.positions import CenterAndSelect, grid_coordinates, sine_cosine_table
 from lesionkit.networks.varivit import VariViT
-from lesionkit.training.batching import pad_together
+from torch.nn import functional
 
 SIZES = {"max_side": 24, "patch_size": 4, "width": 24, "depth": 2, "heads": 2, "mlp_ratio": 2}
 
@@ -69,5 +68,5 @@ def test_pix2struct_rescales_to_fill_its_patches_and_ignores_its_padding():
     tokens = network.embed(box)
     assert tokens.shape[1] == 3 * 9 * 5
     with_junk = torch.cat([tokens, 9 * torch.randn(1, 30, 24)], dim=1)
-    for logits in (network.classify(tokens, 135), network.classify(with_junk, 135)):
+    for logits in (network.head(network.encode(given, 135)) for given in (tokens, with_junk)):
         torch.testing.assert_close(logits, network(box))

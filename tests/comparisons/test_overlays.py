@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-
 from lesionkit.errors import UserError
 from lesionkit.phantoms.cohort import write_phantoms
+from lesionkit.workflows.entry import load_config
 from lesionkit.workflows.papers import run_paper
-from lesionkit.workflows.runner import load_config
+
 from tests.helpers import BUNDLES, IDH, STAGE1, STAGE2, TUMOR_TYPE, edited, probabilities, run
 
 NETWORKS, METHODS = ("resnet50", "vit3d", "hybrid_vit"), ("bigaug", "prostadv", "jigen")
@@ -80,7 +80,7 @@ def test_full_sizes_are_the_papers(overlay, millions):
 
 
 def test_jigsaw_weights_reach_the_classifier(tmp_path, phantoms, monkeypatch):
-    from lesionkit.training.trainer import FastTrainer
+    from lesionkit.learners.gradient.trainer import FastTrainer
 
     states, train = [], FastTrainer.run
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 import torch
+from lesionkit.learners.calibration import calibrate, decide
 from scipy.special import softmax
-
-from lesionkit.evaluation.calibration import calibrate, decide
 
 
 def skewed(cases, sharpness):
@@ -25,14 +24,14 @@ def calibrated(logits, labels, patients):
 def test_the_prior_and_the_temperature_give_back_bayes_probabilities():
     logits, labels, truth = skewed(200_000, sharpness=3)
     probabilities, record = calibrated(logits, labels, patients=10)
-    assert record["temperature"] == pytest.approx(3, rel=0.04)
+    assert record.temperature == pytest.approx(3, rel=0.04)
     np.testing.assert_allclose(probabilities, truth, atol=0.02)
 
 
 def test_with_few_patients_only_the_prior_is_corrected():
     logits, labels, truth = skewed(50, sharpness=1)
     probabilities, record = calibrated(logits, labels, patients=9)
-    assert not record["temperature_fitted"]
+    assert not record.temperature_fitted
     np.testing.assert_allclose(probabilities, truth)
 
 

@@ -3,11 +3,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from lesionkit.evaluation.comparison import ScoredRun, auc_difference
+from lesionkit.evaluation.scores import score_table
 from scipy import stats
 from scipy.special import softmax
 
-from lesionkit.evaluation.comparison import ScoredRun, auc_difference
-from lesionkit.evaluation.scores import score_table
 from tests.helpers import scikit_learn_scores
 
 COHORTS = {

@@ -3,15 +3,15 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from lesionkit.augmentation.perturbations import KINDS
+from lesionkit.cohort.case import Case
+from lesionkit.evaluation.baseline import as_predictor
+from lesionkit.evaluation.robustness import relative_corruption_error
+from lesionkit.evaluation.scores import score_table
 from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics as sk
 
-from lesionkit.augmentation.perturbations import KINDS
-from lesionkit.cohort.case import Case
-from lesionkit.evaluation.baseline import domain_as_predictor
-from lesionkit.evaluation.robustness import relative_corruption_error
-from lesionkit.evaluation.scores import score_table
 from tests.helpers import scikit_learn_scores
 
 
@@ -57,7 +57,7 @@ def test_an_absent_class_leaves_the_auc_undefined():
 )
 def test_a_domain_that_gives_the_label_away_is_noticed(sites, predicts):
     cases = [Case(str(n), str(n), label="ab"[n % 2], domain=site) for n, site in enumerate(sites)]
-    assert domain_as_predictor(cases, ["a", "b"])["predicts_label"] is predicts
+    assert as_predictor(cases, sites, ["a", "b"])["predicts_label"] is predicts
 
 
 # Santhirasekaram et al. 2024. Table 5: the AUC when clean, and under each perturbation. Table 6: the error, in %.

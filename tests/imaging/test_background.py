@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 import torch
-from monai.data import MetaTensor
-from scipy import ndimage
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.background import raised_background
 from lesionkit.imaging.brain_crop import CropBrainLesiond
 from lesionkit.imaging.loading import read_volume
 from lesionkit.imaging.volume import Volume
+from monai.data import MetaTensor
+from scipy import ndimage
+
 from tests.helpers import BRAIN, brain_crop, sample_data, saved, small_brain, table
 
 

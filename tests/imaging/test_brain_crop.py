@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage
-from scipy.spatial.transform import Rotation
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.brain_crop import CropBrainLesiond
 from lesionkit.imaging.intensity import low_percentile
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
 from tests.helpers import BRAIN, brain_crop, positions, sample_data, save, saved, small_brain
 
 ORIENTATIONS = [np.column_stack(pair) for pair in product(permutations(range(3)), product((1, -1), repeat=3))]

@@ -7,13 +7,13 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from monai.transforms import Compose, Lambdad
-
 from lesionkit.cohort.case import Case
 from lesionkit.imaging import loading
 from lesionkit.imaging.brain_crop import CropBrainLesiond
 from lesionkit.imaging.dataset import CropDataset
 from lesionkit.imaging.finishing import ZScored
+from monai.transforms import Compose, Lambdad
+
 from tests.helpers import BRAIN, save, saved, small_brain
 from tests.imaging.volumes import write_with_itk
 

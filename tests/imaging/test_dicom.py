@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pydicom
 import pytest
-from pydicom import uid
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.dicom import read_dicom_files
 from lesionkit.imaging.loading import read_volume
+from pydicom import uid
+
 from tests.dicom import edit, write_enhanced, write_series
 from tests.imaging.volumes import AFFINE, DATA, assert_reads_as
 

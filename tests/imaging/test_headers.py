@@ -4,9 +4,9 @@ import re
 import nibabel as nib
 import numpy as np
 import pytest
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.loading import VOLUME_SUFFIXES, files_of, read_volume
+
 from tests.helpers import brain_crop, save, saved, small_brain
 from tests.imaging.volumes import AFFINE, DATA, assert_reads_as, write_with_itk
 

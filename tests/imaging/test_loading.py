@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.lesion import locate_lesion
 from lesionkit.imaging.loading import LoadImagesd, read_volume
+
 from tests.dicom import write_series
 from tests.helpers import brain_crop, sample_data, save, saved, small_brain, table
 from tests.imaging.volumes import AFFINE, DATA, assert_reads_as, write_with_itk

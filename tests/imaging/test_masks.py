@@ -1,14 +1,14 @@
 import nibabel as nib
 import numpy as np
 import pytest
-from scipy import ndimage
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.lesion import locate_lesion
 from lesionkit.imaging.loading import as_tensor, read_volume
 from lesionkit.imaging.masks import label_map, lesion_voxels
 from lesionkit.imaging.points import given_point
 from lesionkit.imaging.volume import Volume
+from scipy import ndimage
+
 from tests.helpers import brain_crop, positions, sample_data, save, saved, small_brain
 
 CENTER = np.array([24.0, 22, 26])

@@ -2,15 +2,15 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage
-from scipy.spatial.transform import Rotation
-
 from lesionkit.augmentation.prostate import AugmentProstate, ProstateDraw
 from lesionkit.imaging.finishing import KeepMiddled
 from lesionkit.imaging.loading import LoadImagesd
 from lesionkit.imaging.prostate_crop import CropProstateLesiond
 from lesionkit.imaging.resample import resample
 from lesionkit.imaging.volume import Grid, Volume
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
 from tests.helpers import positions, save
 
 KEYS = ["t2", "adc"]

@@ -2,9 +2,8 @@
 
 import nibabel as nib
 import numpy as np
-from scipy.spatial.transform import Rotation
-
 from lesionkit.imaging.loading import read_volume
+from scipy.spatial.transform import Rotation
 
 DATA = np.random.default_rng(0).integers(0, 500, (9, 8, 7)).astype(np.int16) * 2
 AFFINE = nib.affines.from_matvec(Rotation.from_rotvec([0.4, 0.1, -0.2]).as_matrix() * [-0.6, -0.8, 3], [12, -30, 4])

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-
 from lesionkit.errors import UserError
+
 from tests.helpers import sample_data
 from tests.importers.trees import (
     brats,

@@ -2,8 +2,8 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from lesionkit import cli
+
 from tests.importers.trees import cases_of, labels_of, rows_of, ucsf, written
 
 
@@ -63,6 +63,12 @@ def test_a_different_manifest_is_replaced_only_on_request(manifest):
         ("ucsf-pdgm 1e3 --labels a.csv --columns {label:grade}", "no table in --labels has that column"),
         ("ucsf-pdgm 1e3 --labels a.csv --columns {patient_id:ID}", "Valid: case_id, label"),
         ("prostatex 1e3 --labels a.csv", "no header row with the column proxid"),
+        ("egd 1e3 --sequences [t2,dwi]", "Valid: flair, t2, t1, t1c"),
+        ("folder 1e3 --sequences t1c,T1ce", "t1c twice"),
+        ("folder 1e3 --sequences t2,label", "cannot be called"),
+        ("folder 1e3 --sequences t2 --optional_sequences t1", "Valid: t2"),
+        ("ucsf-pdgm 1e3 --labels a.csv --classes G2,G3", "Name their column"),
+        ("ucsf-pdgm 1e3 --labels a.csv --columns {label:IDH} --classes [G2]", "two or more"),
     ],
 )
 def test_mistakes_get_a_plain_message(manifest, line, message):

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-
 from lesionkit.errors import UserError
+
 from tests.importers.trees import imported, labels_of, touch, tree, written
 
 

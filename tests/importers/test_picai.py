@@ -3,10 +3,10 @@ import os
 
 import numpy as np
 import pytest
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.lesion import locate_lesion
 from lesionkit.imaging.loading import LoadImagesd
+
 from tests.helpers import save
 from tests.importers.trees import imported, labels_of, patients_of, real_table, rows_of, touch, tree, written
 

@@ -3,10 +3,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.volume import LPS_TO_RAS, Volume
 from lesionkit.importers import prostatex_series
+from lesionkit.importers.build import build_manifest
+
 from tests.dicom import write_series
 from tests.helpers import sample_data
 from tests.importers.trees import cases_of, imported, label_counts, patients_of, real_table, rows_of, touch, written
@@ -77,11 +78,11 @@ def test_bad_findings(tmp_path, lines, message):
 
 
 def test_real_descriptions_are_recognised():
-    found = {"t2": set(), "adc": set(), None: set()}
+    found = {"t2": set(), "adc": set(), "dwi": set(), None: set()}
     for row in rows_of(real_table("ProstateX-Images-Train.csv")):
         found[prostatex_series.sequence_of(row["DCMSerDescr"])].add(row["DCMSerDescr"])
     assert found["t2"] == {"t2_tse_tra", "t2_tse_tra_Grappa3"}
-    assert len(found["adc"]) == 5
+    assert len(found["adc"]) == len(found["dwi"]) == 5
     assert {name for name in found[None] if "ADC" in name} == {"ADC_S3_1", "ADC_S3_2"}
 
 
@@ -98,6 +99,8 @@ def test_real_tables_with_the_geometry_that_the_images_table_states(tmp_path, mo
     monkeypatch.setattr(prostatex_series, "read_volume", volumes.get)
     cases, _ = imported("prostatex", tmp_path, real_table(FINDINGS), task="significance")
     assert (label_counts(cases), len(patients_of(cases))) == ({"significant": 76, "insignificant": 254}, 204)
+    build_manifest("prostatex", tmp_path, [real_table(FINDINGS)], output=tmp_path / "3.csv", sequences=["t2", "dwi"])
+    assert sum("CALCBVAL" in row["dwi"] for row in rows_of(tmp_path / "3.csv")) == 330
     assert len({chosen(case) for case in cases.values() if case.patient_id == "ProstateX-0025"}) == 2
     cases, _ = imported("prostatex", tmp_path, real_table(FINDINGS), real_table(GRADES))
     assert label_counts(cases) == {"low": 36, "medium": 61, "high": 15, None: 218}

@@ -1,8 +1,8 @@
 from pathlib import Path
 
 import pytest
-
 from lesionkit.importers.series_names import by_column, sequence_named
+
 from tests.helpers import BRAIN
 from tests.importers.series_names import PAIRS
 from tests.importers.trees import imported, tree

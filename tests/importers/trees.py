@@ -4,8 +4,10 @@ import csv
 from collections import Counter
 
 from lesionkit.cohort.manifest import read_manifest
-from lesionkit.importers.build import COHORTS, build_manifest
+from lesionkit.importers.build import build_manifest
+from lesionkit.importers.cohorts import importer_of
 from lesionkit.importers.tasks import TASKS
+
 from tests.helpers import sample_data
 
 
@@ -58,7 +60,7 @@ def cases_of(manifest, task):
 def imported(cohort, folder, *tables, task="", output=None, **options):
     """The cases as training would read them, by id, and what the command printed."""
     printed = build_manifest(cohort, folder, tables, task, output, overwrite=True, **options)
-    return cases_of(output or folder / "manifest.csv", task or COHORTS[cohort].tasks[0]), printed
+    return cases_of(output or folder / "manifest.csv", task or importer_of(cohort).tasks[0]), printed
 
 
 def labels_of(cases):

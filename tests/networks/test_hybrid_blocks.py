@@ -1,10 +1,9 @@
 import pytest
 import torch
-from scipy.spatial.distance import cdist
-from torch.nn import functional
-
 from lesionkit.networks.code_encoder import Quantizer, straight_through
 from lesionkit.networks.hybrid_blocks import NormAct, ResidualBlock, fold, unfold
+from scipy.spatial.distance import cdist
+from torch.nn import functional
 
 
 @pytest.mark.parametrize("through_plane", [False, True])

@@ -1,8 +1,7 @@
 import pytest
 import torch
-from torch.nn import functional
-
 from lesionkit.networks.transformer import Block, attend
+from torch.nn import functional
 
 BIASES = {
     "none": lambda: None,

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 import torch
+from lesionkit.compute.batching import pad_together
+from lesionkit.networks.positions import CenterAndSelect, grid_coordinates
+from lesionkit.networks.varivit import VariViT
+from lesionkit.workflows.entry import load_config
 from monai.networks.utils import copy_model_state
 from torch import nn
 
-from lesionkit.networks.positions import CenterAndSelect, grid_coordinates
-from lesionkit.networks.varivit import VariViT
-from lesionkit.training.batching import pad_together
-from lesionkit.workflows.runner import load_config
 from tests.helpers import BUNDLES, IDH, TUMOR_TYPE
 
 

@@ -1,10 +1,10 @@
 import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
-
 from lesionkit.errors import UserError
 from lesionkit.evaluation.comparison import auc_difference, read_runs
 from lesionkit.report.comparison import compare
+from sklearn.metrics import roc_auc_score
+
 from tests.helpers import IDH, metrics, run, table
 
 

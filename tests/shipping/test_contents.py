@@ -3,13 +3,13 @@ import shutil
 
 import pytest
 import torch
-
+from lesionkit.cohort.patients import patient_hash
 from lesionkit.errors import UserError
 from lesionkit.files import FOLDERS_IN_TEXT, digest
-from lesionkit.model_files import patient_hash
 from lesionkit.shipping.contents import OVERLAYS, impersonal, require_publishable
 from lesionkit.shipping.pack import pack_bundle
 from lesionkit.shipping.predictor import Predictor
+
 from tests.helpers import BUNDLES, IDH, SMALL, STAGE1, STAGE2, TUMOR_TYPE, edited, run
 
 
@@ -119,7 +119,7 @@ def test_what_is_shared_holds_no_hash_of_a_patient(tmp_path):
 def test_card_and_metadata_describe_other_classes_sequences_and_nested_overrides(tmp_path):
     manifest = edited(SMALL["manifest"], tmp_path / "cases.csv", lambda rows: rows.assign(label=["G2", "G3"] * 6))
     nested = {
-        "task#calibration": False,
+        "learner#calibration": False,
         "train#trainer#max_epochs": 2,
         "preprocessing#transforms#1#sizes": [48, 64, 80],
     }

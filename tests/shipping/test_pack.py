@@ -9,12 +9,12 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-
 from lesionkit import Predictor
+from lesionkit.cohort.patients import patient_hash
 from lesionkit.errors import UserError
-from lesionkit.model_files import patient_hash
 from lesionkit.shipping.pack import pack_bundle
 from lesionkit.shipping.verify import verify_bundle
+
 from tests.helpers import (
     IDH,
     ROOT,

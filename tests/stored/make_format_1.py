@@ -13,11 +13,11 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import torch
-from nibabel.processing import resample_from_to, resample_to_output
-
 from lesionkit.phantoms.cohort import write_phantoms
 from lesionkit.shipping.pack import pack_bundle
 from lesionkit.training.handlers import ShowProgress
+from nibabel.processing import resample_from_to, resample_to_output
+
 from tests.helpers import BRAIN, BUNDLES, IDH, STAGE1, STAGE2, TUMOR_TYPE, run
 
 SMALL = {"precision": "fp32", "folds": 3, "epochs": 4}

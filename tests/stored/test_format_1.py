@@ -6,8 +6,8 @@ import sys
 
 import numpy as np
 import pytest
-
 from lesionkit.shipping.pack import pack_bundle
+
 from tests.helpers import IDH, STAGE1, STAGE2, STORED, TUMOR_TYPE, edited, finished, metrics, refusal, run, table
 
 COMMANDS = json.loads((STORED / "commands.json").read_text())

@@ -1,9 +1,9 @@
 import pytest
 import torch
-
 from lesionkit.augmentation.brain import AugmentBrain
+from lesionkit.compute.graphs import Graphed
 from lesionkit.imaging.finishing import ZScored
-from lesionkit.training.graphs import Graphed
+
 from tests.helpers import IDH, STAGE1, STAGE2, Counting, metrics, probabilities, record, run, table, weights
 
 pytestmark = pytest.mark.gpu

@@ -6,15 +6,16 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from monai.transforms import RandGaussianNoise
-
 from lesionkit import findings
 from lesionkit.augmentation.brain import AugmentBrain
+from lesionkit.compute import devices
+from lesionkit.compute.graphs import Graphed, can_capture
 from lesionkit.errors import UserError
-from lesionkit.training import devices
-from lesionkit.training.graphs import Graphed, can_capture
-from lesionkit.training.turns import train_in_turns
-from lesionkit.workflows.runner import TRAIN, load_config, run_id
+from lesionkit.learners.gradient.turns import train_in_turns
+from lesionkit.workflows.assembly import Assembly
+from lesionkit.workflows.entry import TRAIN, load_config, run_id
+from monai.transforms import RandGaussianNoise
+
 from tests.helpers import BUNDLES, IDH, STAGE1, STAGE2, TUMOR_TYPE, Counting
 
 GB = 2**30
@@ -23,7 +24,7 @@ GB = 2**30
 @pytest.mark.parametrize("bundle", [IDH, TUMOR_TYPE, STAGE1, STAGE2])
 def test_the_bundles_own_parts_may_be_captured(bundle):
     config = load_config(BUNDLES / bundle, TRAIN, [BUNDLES / bundle / "configs/variants/tiny.yaml"], device="cpu")
-    parts = [config[name] for name in ("network", "augmentation", "objective", "loss", "train::inferer")]
+    parts = [config[name] for name in ("network_def", "augmentation", "objective", "loss", "train::inferer")]
     assert can_capture(*parts, *config["dataset"].finishing)
 
 
@@ -64,7 +65,8 @@ def test_a_run_called_from_python_is_on_its_own_gpu(monkeypatch):
         current.pop()
 
     monkeypatch.setattr(torch.cuda, "device", selected)
-    assert run_id(TRAIN)(lambda _: list(current))({"device": torch.device("cuda:1")}) == [torch.device("cuda:1")]
+    config = load_config(BUNDLES / IDH, TRAIN).changed(device=torch.device("cuda:1"))
+    assert run_id(Assembly.job)(lambda _: list(current))(config) == [torch.device("cuda:1")]
     assert current == []
 
 
@@ -76,9 +78,11 @@ def test_as_many_folds_share_a_gpu_as_the_first_one_shows_room_for(monkeypatch, 
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: ((47 - need_gb * len(running)) * GB, 48 * GB))
     monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda _: None)
 
+    loader = SimpleNamespace(store=SimpleNamespace(held_bytes=0))
+
     def training(number):
         running.add(number)
-        trainer = SimpleNamespace(state=SimpleNamespace(epoch=0))
+        trainer = SimpleNamespace(state=SimpleNamespace(epoch=0), data_loader=loader)
         for trainer.state.epoch in range(20):
             most.append(len(running))
             yield trainer

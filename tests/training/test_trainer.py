@@ -3,16 +3,15 @@ import copy
 import numpy as np
 import pytest
 import torch
-from monai.inferers import SimpleInferer
-from torch import nn
-
+from lesionkit.compute.batching import pad_together, plan_epoch
+from lesionkit.compute.devices import autocast, training_precision
+from lesionkit.learners.gradient.objectives import match_labels
+from lesionkit.learners.gradient.optimization import WarmupCosine, adam
+from lesionkit.learners.gradient.trainer import LossOfBatch
 from lesionkit.networks.hybrid_blocks import Conv, fold
 from lesionkit.networks.varivit import VariViT
-from lesionkit.training.batching import pad_together, plan_epoch
-from lesionkit.training.devices import autocast, training_precision
-from lesionkit.training.objectives import match_labels
-from lesionkit.training.optimization import WarmupCosine, adam
-from lesionkit.training.trainer import LossOfBatch
+from monai.inferers import SimpleInferer
+from torch import nn
 
 
 def small():

@@ -1,11 +1,11 @@
 import nibabel as nib
 import numpy as np
 import pytest
-from scipy import ndimage
-
 from lesionkit.imaging.loading import read_volume
 from lesionkit.imaging.overlay import onto_scan
 from lesionkit.imaging.volume import Grid
+from scipy import ndimage
+
 from tests.helpers import IDH, STAGE2, edited, run, sample_data, table
 
 

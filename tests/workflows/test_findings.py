@@ -4,8 +4,8 @@ import re
 import nibabel as nib
 import numpy as np
 import pytest
-
 from lesionkit.shipping.pack import pack_bundle
+
 from tests.helpers import IDH, SMALL, edited, metrics, run, save
 
 

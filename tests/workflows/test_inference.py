@@ -2,11 +2,11 @@ import hashlib
 import shutil
 
 import pytest
-
 from lesionkit.errors import UserError
 from lesionkit.evaluation.comparison import read_runs
 from lesionkit.report.comparison import compare
 from lesionkit.shipping.pack import pack_bundle
+
 from tests.helpers import IDH, SMALL, TUMOR_TYPE, edited, metrics, refusal, run, scikit_learn_scores, table
 
 

@@ -3,9 +3,9 @@ from contextlib import suppress
 import nibabel as nib
 import numpy as np
 import pytest
-
 from lesionkit import Predictor
-from lesionkit.input_profile import doubts_within
+from lesionkit.spec.input_profile import doubts_within
+
 from tests.helpers import IDH, STAGE1, STAGE2, edited, metrics, run, sample_data, save, table
 
 

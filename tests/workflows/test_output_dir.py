@@ -1,8 +1,8 @@
 import shutil
 
 import pytest
-
 from lesionkit.report.page import Page
+
 from tests.helpers import IDH, SMALL, STAGE1, edited, metrics, refusal, run, table
 
 

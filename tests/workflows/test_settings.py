@@ -1,8 +1,9 @@
 import subprocess
+from pathlib import Path
 
 import pytest
+from lesionkit.workflows.entry import load_config
 
-from lesionkit.workflows.runner import load_config
 from tests.helpers import BUNDLES, IDH, command, refusal
 
 
@@ -15,10 +16,10 @@ def test_settings_take_the_type_of_their_default(tmp_path):
         "crop_sizes": "64,96",
         "output_dir": 2024,
     }
-    config = load_config(BUNDLES / IDH, "train.json", **typed, model_dir=tmp_path / "run#1")
+    config = load_config(BUNDLES / IDH, "train.json", **typed, model_dir=tmp_path / "run#1 @a:b")
     assert [config[name] for name in list(typed)[:5]] == [False, 0.001, 5, "all", [64, 96]]
     assert type(config["epochs"]) is int
-    assert (config["output_dir"].name, config["model_dir"].name) == ("2024", "run#1")
+    assert (config["output_dir"], config["model_dir"]) == (str(Path.cwd() / "2024"), str(tmp_path / "run#1 @a:b"))
 
 
 def test_models_go_in_the_bundle_by_default(tmp_path, monkeypatch):
@@ -37,7 +38,7 @@ def test_models_go_in_the_bundle_by_default(tmp_path, monkeypatch):
         ({"batching": "cb"}, "Did you mean cbs?"),
         ({"heads": 5}, "width 48 must be a multiple of heads 5"),
         ({"patch_size": 8}, "multiples of patch_size 8"),
-        ({"optimizer#lr": 0.1}, "optimizer has no entry 'lr'"),
+        ({"optimizer#rate": 0.1}, "optimizer has no entry 'rate'"),
         ({"train#trainer#max_epoch": 3}, "Did you mean max_epochs?"),
         ({"train#max_epochs": 3}, "train has no entry 'max_epochs'"),
         ({"preprocessing#transforms#1#size": 3}, "Did you mean sizes?"),

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 import torch
-
 from lesionkit.errors import UserError
 from lesionkit.models import find_model
 from lesionkit.shipping.pack import pack_bundle
 from lesionkit.workflows import training as training_workflow
+
 from tests.helpers import (
     IDH,
     SMALL,
@@ -159,7 +159,9 @@ def test_a_study_of_stage_2_is_not_built_on_a_later_single_stage_1(stored):
     for run_id, part in (("cross_validation", "fold_0"), ("training", "")):
         second = run(STAGE2, run_id, stored / "2", **common, width=16, stage1_dir=first / "models")
         ours, theirs = (torch.load(folder / "models" / part / "model.pt") for folder in (second, first))
-        assert torch.equal(ours["adc.encoder.quantizer.codebook"], theirs["autoencoders.1.encoder.quantizer.codebook"])
+        assert torch.equal(
+            ours["tokenizers.1.encoder.quantizer.codebook"], theirs["autoencoders.1.encoder.quantizer.codebook"]
+        )
 
 
 def test_a_newer_format_is_refused(study):

@@ -4,8 +4,8 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from lesionkit.cohort.patients import patient_hash
 
-from lesionkit.model_files import patient_hash
 from tests.helpers import (
     IDH,
     SMALL,
@@ -116,7 +116,7 @@ def test_each_case_is_predicted_once_by_stages_that_never_saw_its_patient(tmp_pa
         )
         frozen = [torch.load(folder / "models" / part / "model.pt") for folder in (first, tmp_path)]
         assert torch.equal(
-            frozen[0]["autoencoders.1.encoder.quantizer.codebook"], frozen[1]["adc.encoder.quantizer.codebook"]
+            frozen[0]["autoencoders.1.encoder.quantizer.codebook"], frozen[1]["tokenizers.1.encoder.quantizer.codebook"]
         )
     assert set(metrics(tmp_path)["excluded"]) == set(cases["case_id"]) - set(rows["case_id"])
     if shifted:

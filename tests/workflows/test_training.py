@@ -3,10 +3,10 @@ import subprocess
 import time
 
 import pytest
+from lesionkit.files import exclusive
 from monai.bundle import ConfigWorkflow
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from lesionkit.files import exclusive
 from tests.helpers import (
     BUNDLES,
     IDH,

@@ -42,7 +42,8 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - set(modules):
         parser.error(f"unknown benchmark {', '.join(unknown)}")
-    from lesionkit.training.devices import choose_device, device_name
+    from lesionkit.compute.devices import choose_device, device_name
+
     from tools.benchmarks.bench import Bench
 
     device = choose_device(options.device)

@@ -45,7 +45,7 @@ class Finished(NamedTuple):
         return training["cases"]["train"] * len(later) / sum(epoch["seconds"] for epoch in later)
 
 
-class Job:
+class Launched:
     """A command that is running, with its log in `folder`."""
 
     def __init__(self, folder: Path, command: Sequence[object]) -> None:
@@ -89,12 +89,12 @@ class Bench:
         print(f"{value:10.3f}  {name}", flush=True)
         write_json(self.work / "figures.json", self.figures)
 
-    def launch(self, name: str, *command: object) -> Job:
-        job = Job(self.work / name, command)
+    def launch(self, name: str, *command: object) -> Launched:
+        job = Launched(self.work / name, command)
         self.running.callback(job.stop)
         return job
 
-    def start(self, name: str, bundle: str, run_id: str, overlays: Sequence[str] = (), /, **settings: Any) -> Job:
+    def start(self, name: str, bundle: str, run_id: str, overlays: Sequence[str] = (), /, **settings: Any) -> Launched:
         """Through `python -m monai.bundle run`, as a user would."""
         configs, folder = bundle_folder(bundle) / "configs", self.work / name
         trains = run_id in ("training", "check", "cross_validation")

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
-
 from lesionkit.bundle_folders import IDH, STAGE2
 from lesionkit.cohort.case import Case
 from lesionkit.cohort.manifest import read_manifest
 from lesionkit.files import write_csv
 from lesionkit.models import holds_model
 from lesionkit.phantoms.cohort import write_phantoms
+
 from tools.benchmarks.bench import Bench
 
 PAPER_COHORT = 1856

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-
 from lesionkit.bundle_folders import bundle_folder
 from lesionkit.cohort.case import Case
 from lesionkit.cohort.manifest import read_manifest
-from lesionkit.input_profile import Appearance, InputProfile
-from lesionkit.workflows.runner import TRAIN, load_config
+from lesionkit.spec.input_profile import Appearance, InputProfile
+from lesionkit.workflows.assembly import Assembly
+from lesionkit.workflows.entry import TRAIN, load_config
+
 from tools.benchmarks.bench import Bench
 from tools.benchmarks.cohorts import BRAIN, PROSTATE, Organ
 
@@ -37,7 +38,7 @@ def mixups(bench: Bench) -> None:
 
 def _appearances(bench: Bench, organ: Organ, cases: Sequence[Case]) -> dict[str, Appearance]:
     settings: dict = {"sequences": organ.sequences, "cache_dir": bench.work / "cache"}
-    dataset = load_config(bundle_folder(organ.bundle), TRAIN, **settings).changed(cases=tuple(cases))["dataset"]
+    dataset = Assembly(load_config(bundle_folder(organ.bundle), TRAIN, **settings)).job().dataset(cases)
     dataset.prepare()
     return {case_id: facts["appearance"] for case_id, facts in dataset.facts.items()}
 

@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from monai.data import DataLoader, Dataset
-
 from lesionkit.cohort.manifest import read_manifest
 from lesionkit.parallel import worker_count
 from lesionkit.shipping.predictor import Predictor
+from monai.data import DataLoader, Dataset
+
 from tools.benchmarks.bench import Bench, seconds_for
 from tools.benchmarks.cohorts import BRAIN, PROSTATE, Organ, linked, model_dir, phantoms, sample
 from tools.benchmarks.preparing import PEERS

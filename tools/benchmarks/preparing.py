@@ -9,9 +9,6 @@ from functools import partial
 
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
-from threadpoolctl import threadpool_limits
-
 from lesionkit.bundle_folders import bundle_folder
 from lesionkit.cohort.case import Case
 from lesionkit.imaging.dataset import CropDataset
@@ -19,7 +16,10 @@ from lesionkit.imaging.loading import read_volume
 from lesionkit.imaging.nifti import write_nifti
 from lesionkit.imaging.resample import resample
 from lesionkit.imaging.volume import Grid
-from lesionkit.workflows.runner import TRAIN, load_config
+from lesionkit.workflows.entry import TRAIN, load_config
+from scipy.spatial.transform import Rotation
+from threadpoolctl import threadpool_limits
+
 from tools.benchmarks import stock_brain, stock_prostate
 from tools.benchmarks.bench import Bench, seconds_for
 from tools.benchmarks.cohorts import BRAIN, PROSTATE, Organ, sample

@@ -5,10 +5,10 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pandas as pd
-
 from lesionkit.bundle_folders import IDH
 from lesionkit.cohort.manifest import read_manifest
 from lesionkit.files import write_csv
+
 from tools.benchmarks.bench import Bench
 from tools.benchmarks.cohorts import BRAIN, PAPER_COHORT, linked, phantoms
 

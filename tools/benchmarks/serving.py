@@ -9,8 +9,10 @@ from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlencode
 
-from lesionkit.cohort.case import LESION_COLUMNS, Case
+from lesionkit.cohort.case import Case
 from lesionkit.shipping.pack import pack_bundle
+from lesionkit.spec.declaration import LESION_COLUMNS
+
 from tools.benchmarks.bench import Bench, peak_gb, seconds_for
 from tools.benchmarks.cohorts import BRAIN, PROSTATE, Organ, linked, model_dir, sample
 from tools.benchmarks.predicting import many

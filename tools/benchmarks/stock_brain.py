@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 from ignite.engine import Events
+from lesionkit.compute.batching import plan_epoch
+from lesionkit.networks.varivit import VariViT
+from lesionkit.parallel import worker_count
 from monai import transforms as mt
 from monai.data import DataLoader, Dataset, set_track_meta
 from monai.engines import SupervisedTrainer
 from scipy import ndimage
 
-from lesionkit.networks.varivit import VariViT
-from lesionkit.parallel import worker_count
-from lesionkit.training.batching import plan_epoch
 from tools.benchmarks.cohorts import BRAIN
 
 _KEYS = (*BRAIN.sequences, "mask")

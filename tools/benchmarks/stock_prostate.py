@@ -7,13 +7,12 @@ from unittest import mock
 
 import numpy as np
 import torch
-from monai import transforms as mt
-from nibabel.affines import apply_affine
-from torch import Tensor, nn
-
 from lesionkit.bundle_folders import STAGE1, STAGE2, bundle_folder, make_importable
 from lesionkit.imaging.points import given_point
 from lesionkit.networks.hybrid_blocks import NormAct, fold, unfold
+from monai import transforms as mt
+from nibabel.affines import apply_affine
+from torch import Tensor, nn
 
 _KEYS = ("t2", "adc")
 _READ = mt.Compose([mt.LoadImaged(_KEYS, ensure_channel_first=True), mt.Orientationd(_KEYS, "RAS", labels=None)])

@@ -4,10 +4,11 @@ from itertools import product
 from typing import Any
 
 import torch
-
 from lesionkit.bundle_folders import IDH, STAGE1, STAGE2, bundle_folder
-from lesionkit.workflows.cohort import read_cases, training_cohort
-from lesionkit.workflows.runner import TRAIN, load_config
+from lesionkit.workflows.assembly import Assembly
+from lesionkit.workflows.cohort import training_cohort
+from lesionkit.workflows.entry import TRAIN, load_config
+
 from tools.benchmarks import stock_brain, stock_prostate
 from tools.benchmarks.bench import Bench, Finished
 from tools.benchmarks.cohorts import PAPER_COHORT, phantoms
@@ -61,7 +62,7 @@ def _beside_stock(bench: Bench, name: str, **crop_settings: Any) -> None:
     settings = _brain_settings(bench) | ({"epochs": bench.epochs} if bench.on_gpu else {}) | crop_settings
     places: dict = {"manifest": settings["manifest"], "cache_dir": bench.work / "cache"}
     config = load_config(bundle_folder(IDH), TRAIN, **places, **crop_settings)
-    cohort = training_cohort(config, read_cases(config))
+    cohort = training_cohort(job := Assembly(config).training_job(), job.read_cases(True))
     crops = [cohort.dataset.stored(case) for case in cohort.cases[: 264 if bench.on_gpu else 24]]
     ours, stock = [], []
     for turn in _turns(bench):

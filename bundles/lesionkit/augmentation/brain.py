@@ -4,9 +4,8 @@ import math
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
-
 from lesionkit.augmentation import operations as ops
+from torch import Tensor
 
 
 class BrainDraw(NamedTuple):

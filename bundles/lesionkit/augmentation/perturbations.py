@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
-from torch import Generator, Tensor
-
 from lesionkit.augmentation import operations as ops
 from lesionkit.files import seed_from
 from lesionkit.parallel import in_threads
+from torch import Generator, Tensor
 
 NOISE_PERCENTS = (1, 5, 10, 15, 20, 25, 30)
 _MOTION_DEGREES, _MOTION_MM = 10.0, 10.0

@@ -3,9 +3,8 @@
 import math
 from typing import NamedTuple
 
-from torch import Tensor
-
 from lesionkit.augmentation import operations as ops
+from torch import Tensor
 
 
 class ProstateDraw(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-LESION_COLUMNS = ("mask", "mask_value", "point_lps", "point_ras")
+from lesionkit.spec.declaration import Cells
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,5 +16,6 @@ class Case:
     split: str | None = None
     fold: int | None = None
     domain: str | None = None
+    cells: Cells = field(default_factory=dict)
     manifest: int = 0
     """Which of the pooled manifests it came from."""

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from lesionkit.cohort.case import LESION_COLUMNS
 from lesionkit.cohort.tables import Table, plain_name
 from lesionkit.errors import UserError, choice
+from lesionkit.spec.declaration import LESION_COLUMNS
 
 COLUMN_SPELLINGS = {
     "case_id": "case_?id|case",
@@ -75,13 +75,24 @@ def parse_columns(value: object) -> dict[str, str]:
 class Columns:
     """The columns that a task reads. `chosen` is the user's header for some of them."""
 
-    def __init__(self, sequences: Sequence[str], chosen: Mapping[str, str] | None = None, pooled: bool = False) -> None:
-        self.sequences, self.pooled = sequences, pooled
+    def __init__(
+        self,
+        sequences: Sequence[str],
+        chosen: Mapping[str, str] | None = None,
+        pooled: bool = False,
+        optional: Sequence[str] = (),
+        clinical: Sequence[str] = (),
+    ) -> None:
+        self.sequences, self.pooled = [name for name in sequences if name not in optional], pooled
         self.known = {column_name(name): name for name in ("case_id", "patient_id", *sequences, *_OTHER_COLUMNS)}
+        own, headers = {column_name(name): name for name in clinical}, parse_columns(chosen)
         self.chosen = {
-            self.known[choice("A name in columns", name, self.known)]: header
-            for name, header in parse_columns(chosen).items()
+            self.known[name]: header
+            for name, header in headers.items()
+            if choice("A name in columns", name, self.known | own) in self.known
         }
+        self.clinical = {name: headers.get(spelling, name) for spelling, name in own.items()}
+        """The header of each covariate and group."""
         self.each_case_is_a_patient = plain_name(self.chosen.get("patient_id", "")) == "case_id"
         if self.each_case_is_a_patient:
             del self.chosen["patient_id"]

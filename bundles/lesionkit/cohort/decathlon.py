@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,15 @@ def read_decathlon(path: Path, columns: Columns) -> Table:
     if sum(map(len, sections.values())) > MAX_ROWS:
         raise too_long(path)
     return _table(path, list(_items(sections, content.get("modality"))))
+
+
+def table_of_rows(rows: Sequence[Mapping[str, Any]], sequences: Sequence[str]) -> Table:
+    """Paths start at the working folder. A row with no `case_id` gets its number."""
+    if not rows or not all(isinstance(row, Mapping) for row in rows):
+        raise UserError("The data must be a list with one mapping a case, which has the manifest's columns.")
+    items = [{"case_id": number, **row} for number, row in enumerate(rows, start=1)]
+    modality = {str(index): name for index, name in enumerate(sequences)}
+    return _table(Path.cwd() / "the data", list(_items({"data": items}, modality)))
 
 
 def _object(pairs: list[tuple[str, Any]]) -> Item:
@@ -90,6 +99,6 @@ def _table(path: Path, items: list[Item]) -> Table:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return " ".join(map(str, value))
-    return "" if value is None else trimmed(str(value))
+    return "" if value is None or value != value else trimmed(str(value))

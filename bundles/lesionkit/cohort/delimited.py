@@ -7,7 +7,6 @@ from itertools import chain
 from pathlib import Path
 
 import charset_normalizer
-
 from lesionkit.cohort.cells import MAX_ROWS, Line, too_long
 from lesionkit.errors import UserError
 

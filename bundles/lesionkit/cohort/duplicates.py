@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from lesionkit import findings
-from lesionkit.cohort.case import LESION_COLUMNS, Case
+from lesionkit.cohort.case import Case
 from lesionkit.cohort.manifest import split_conflicts
 from lesionkit.errors import UserError, listing
+from lesionkit.spec.declaration import LESION_COLUMNS
+from scipy.cluster.hierarchy import DisjointSet
 
 SAME_LESION_MM = 10
 """How far apart two cohorts may put the centre of one lesion."""

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from lesionkit.cohort.cells import whole_number
-from lesionkit.cohort.labels import Labels, is_blank
+from lesionkit.cohort.labels import Labels
 from lesionkit.errors import UserError
+from lesionkit.spec.spelling import is_blank
 
 GROUPS = {"low": (1,), "medium": (2, 3), "high": (4, 5), "insignificant": (1,), "significant": (2, 3, 4, 5)}
 _SPELLINGS = {

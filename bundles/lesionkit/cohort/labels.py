@@ -5,16 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from lesionkit.cohort.cells import whole_number
 from lesionkit.errors import UserError
-
-_UNLABELLED = re.compile(r"|-+|\?|#?n/?a|nan|null|none|-1([.,]0+)?(e\+?0+)?|nos ?/ ?nec|not available|unknown")
-
-
-def tidy(text: str) -> str:
-    return " ".join(text.casefold().replace("_", " ").replace("–", "-").replace("−", "-").split())
-
-
-def is_blank(text: str) -> bool:
-    return _UNLABELLED.fullmatch(tidy(text)) is not None
+from lesionkit.spec.spelling import is_blank, tidy
 
 
 class Labels:

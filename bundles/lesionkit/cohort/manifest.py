@@ -6,25 +6,54 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from lesionkit import findings
-from lesionkit.cohort.case import LESION_COLUMNS, Case
+from lesionkit.cohort.case import Case
 from lesionkit.cohort.cells import UNCALCULATED, is_error, whole_number
-from lesionkit.cohort.columns import SPLITS, Columns, column_name, split_named
-from lesionkit.cohort.decathlon import read_decathlon
-from lesionkit.cohort.labels import is_blank
+from lesionkit.cohort.columns import SPLITS, Columns, column_name, headed, split_named
+from lesionkit.cohort.decathlon import read_decathlon, table_of_rows
 from lesionkit.cohort.patient_columns import may_be_the_patient
 from lesionkit.cohort.patients import ambiguous_ids, patient_key, require_patient
-from lesionkit.cohort.tables import Row, Table, find_table, no_header, table_file
+from lesionkit.cohort.tables import Table, find_table, no_header, table_file
 from lesionkit.errors import UserError, listing
+from lesionkit.spec.declaration import LESION_COLUMNS, Declaration
+from lesionkit.spec.spelling import is_blank
 
 logger = logging.getLogger(__name__)
 
 LabelReader = Callable[[Mapping[str, str]], str | None]
 
 _DITTO = re.compile(r"""["'“”„\u2018\u2019〃″^]+|-+["|/]+-+|ditto|(same )?as above""", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ManifestReader:
+    """Reads what `declaration` says that a model takes. `columns` gives the user's header for any of our columns."""
+
+    declaration: Declaration
+    labels: LabelReader
+    columns: Mapping[str, str] = field(default_factory=dict)
+    groups: Sequence[str] = ()
+    groups_if_present: Sequence[str] = ()
+
+    def read(self, manifest: str | Path | Sequence[str | Path], check_leaks: bool = True) -> list[Case]:
+        """The cases of one manifest, or of several pooled. Every faulty row is reported at once."""
+        paths = [manifest] if isinstance(manifest, str | Path) else manifest
+        wanted = self._columns(pooled=len(paths) > 1)
+        return _cases(self, [_table(Path(path).expanduser().absolute(), wanted) for path in paths], wanted, check_leaks)
+
+    def read_rows(self, rows: Sequence[Mapping[str, Any]], check_leaks: bool = True) -> list[Case]:
+        """Cases as MONAI lists them. An `image` list has the sequences in their order."""
+        table = table_of_rows(rows, self.declaration.sequences)
+        return _cases(self, [table], self._columns(pooled=False), check_leaks)
+
+    def _columns(self, pooled: bool) -> Columns:
+        takes = self.declaration
+        clinical = [*takes.covariate_names, *self.groups, *self.groups_if_present]
+        return Columns(takes.sequences, self.columns, pooled, takes.optional_sequences, clinical)
 
 
 def read_manifest(
@@ -34,23 +63,25 @@ def read_manifest(
     check_leaks: bool = True,
     columns: Mapping[str, str] | None = None,
 ) -> list[Case]:
-    """The cases of one manifest, or of several pooled. Every faulty row is reported at once.
+    """For scans and labels alone."""
+    return ManifestReader(Declaration(tuple(sequences)), labels, columns or {}).read(manifest, check_leaks)
 
-    `columns` gives the user's header for any of our columns.
-    """
-    paths = [manifest] if isinstance(manifest, str | Path) else manifest
-    wanted = Columns(sequences, columns, pooled=len(paths) > 1)
-    tables = [_table(Path(path).expanduser().absolute(), wanted) for path in paths]
+
+def _cases(reader: ManifestReader, tables: Sequence[Table], wanted: Columns, check_leaks: bool) -> list[Case]:
+    sequences = reader.declaration.sequences
     wanted.require_chosen(tables)
     cases: list[Case] = []
     problems: list[str] = []
     places: dict[str, str] = {}
     for index, table in enumerate(tables):
         folder = table.path.parent
-        for line, row in _rows(table, wanted, check_leaks):
+        ours = wanted.places(table)
+        clinical = _clinical_places(reader, table, wanted, ours)
+        _account_for_columns(table, ours, clinical, check_leaks)
+        for (line, row), (_, cells) in zip(table.rows(ours), table.rows(clinical), strict=True):
             place = f"{table.path.name}, line {line}"
             try:
-                case = _case(row, folder, sequences, labels, index)
+                case = _case(row, cells, folder, sequences, reader.labels, index)
                 if case.case_id in places:
                     raise UserError(f"this case_id is repeated from {places[case.case_id]}")
             except UserError as error:
@@ -85,21 +116,37 @@ def _table(path: Path, columns: Columns) -> Table:
     return table
 
 
-def _rows(table: Table, columns: Columns, check_leaks: bool) -> list[Row]:
-    places = columns.places(table)
+def _clinical_places(reader: ManifestReader, table: Table, columns: Columns, ours: Mapping[str, int]) -> dict[str, int]:
+    places = {}
+    for name, header in columns.clinical.items():
+        if found := headed(table, header) or ([ours[name]] if name in ours else []):
+            places[name] = table.only(name, found)
+        elif name in (*reader.declaration.covariate_names, *reader.groups):
+            raise UserError(
+                f"{table.path} lacks the column {header}. It has: {', '.join(filter(None, table.header))}. "
+                f'If it has another name, say so with --columns "{{{name}:YOUR HEADER}}".'
+            )
+    for name in reader.declaration.covariate_names:
+        if meaning := next((key for key, place in ours.items() if place == places[name] and key != "domain"), None):
+            raise UserError(f"The covariate {name} is also the {meaning} column, and would give the answer away.")
+    return places
+
+
+def _account_for_columns(
+    table: Table, places: Mapping[str, int], clinical: Mapping[str, int], check_leaks: bool
+) -> None:
     unused = {
         index: header or f"column {index + 1}"
         for index, header in enumerate(table.header)
         if index not in places.values() and (header or any(table.column(index)))
     }
-    if unused:
-        logger.info("%s: these columns are not used: %s.", table.path.name, ", ".join(unused.values()))
+    if names := [header for index, header in unused.items() if index not in clinical.values()]:
+        logger.info("%s: these columns are not used: %s.", table.path.name, ", ".join(names))
     for name in ("patient_id", "split"):
         if name in places and column_name(header := table.header[places[name]]) != name:
             logger.info("%s: the column %s is the %s.", table.path.name, header, name)
     if check_leaks and "patient_id" not in places:
         refuse_possible_patients(table, unused, table.column(places["case_id"]))
-    return table.rows(places)
 
 
 def refuse_possible_patients(table: Table, unused: Mapping[int, str], case_ids: list[str]) -> None:
@@ -113,8 +160,10 @@ def refuse_possible_patients(table: Table, unused: Mapping[int, str], case_ids: 
         )
 
 
-def _case(row: dict[str, str], folder: Path, sequences: Sequence[str], labels: LabelReader, index: int) -> Case:
-    for name, cell in row.items():
+def _case(
+    row: dict[str, str], cells: dict[str, str], folder: Path, sequences: Sequence[str], labels: LabelReader, index: int
+) -> Case:
+    for name, cell in (*row.items(), *cells.items()):
         _require_value(name, cell)
     if not row["case_id"]:
         raise UserError("case_id is empty")
@@ -131,6 +180,7 @@ def _case(row: dict[str, str], folder: Path, sequences: Sequence[str], labels: L
         split=_split(row.get("split", "")),
         fold=_fold(row.get("fold", "")),
         domain=row.get("domain") or None,
+        cells=cells,
         manifest=index,
     )
 

@@ -3,11 +3,16 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from lesionkit.cohort.cells import whole_number
-from lesionkit.cohort.labels import is_blank
 from lesionkit.errors import UserError
+from lesionkit.files import digest
+from lesionkit.spec.migration import patient_hash_of_format_1
+from lesionkit.spec.spelling import is_blank
+
+Value = TypeVar("Value")
 
 _PLACEHOLDER = re.compile(
     r"[\W_]*|ditto|do\.|idem|dito|same|(same |see )?(as )?above|n\.?[ad]\.?|n/[dk]|<na>|nat|nil|unk|missing|pending"
@@ -20,6 +25,16 @@ def patient_key(patient_id: str) -> str:
     """What all spellings of one id share. `P-01` and `p1` have one key; `1-11` and `11-1` have two."""
     parts = re.findall(r"\d+|[^\d ]", _bare(patient_id))
     return " ".join(part.lstrip("0") or "0" for part in parts) or patient_id
+
+
+def patient_hash(patient_id: str) -> str:
+    return digest(patient_key(patient_id))
+
+
+def look_up(by_hash: Mapping[str, Value], patient_id: str) -> Value | None:
+    """What a stored model has under this patient."""
+    keys = (patient_hash(patient_id), patient_hash_of_format_1(patient_id))
+    return next((by_hash[key] for key in keys if key in by_hash), None)
 
 
 def _bare(patient_id: str) -> str:

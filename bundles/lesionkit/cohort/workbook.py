@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import openpyxl
-from openpyxl.reader.excel import ExcelReader
-from openpyxl.utils import range_boundaries
-
 from lesionkit.cohort.cells import MAX_BYTES, MAX_ROWS, UNCALCULATED, Line, Spanned, too_large, too_long
 from lesionkit.errors import UserError
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils import range_boundaries
 
 # openpyxl's streaming reader leaves out merged ranges, and would take a minute to count a million rows.
 _MERGED = re.compile(rb"""mergeCell\s[^>]*?ref=["']([A-Z]+\d+:[A-Z]+\d+)""")

@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable
 
 import torch
+from lesionkit.learners.gradient.objectives import Predict
 from torch import Tensor, nn
 from torch.nn import functional
-
-from lesionkit.training.objectives import Predict
 
 
 def _length(changes: Tensor) -> Tensor:

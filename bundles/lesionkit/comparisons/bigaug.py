@@ -3,11 +3,10 @@
 import math
 
 import torch
-from torch import Tensor
-from torch.nn import functional
-
 from lesionkit.augmentation import operations as ops
 from lesionkit.augmentation.prostate import AugmentProstate
+from torch import Tensor
+from torch.nn import functional
 
 
 def _in_plane_blur(images: Tensor, sigmas: Tensor) -> Tensor:

@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from lesionkit.learners.gradient.objectives import Predict
 from torch import Tensor
-
-from lesionkit.training.objectives import Predict
 
 ORDERS = 31  # The crop as it is, and 30 shuffles.
 

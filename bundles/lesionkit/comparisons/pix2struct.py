@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
-
 from lesionkit.comparisons.resizing import along_axes, linear_weights, source_positions
+from lesionkit.networks.offers import Classifier, TakesPaddedBatches
 from lesionkit.networks.positions import grid_coordinates
 from lesionkit.networks.transformer import PatchEmbedding, attend, init_linear, split_heads
+from torch import Tensor, nn
+from torch.nn import functional
 
 
 class RmsNorm(nn.Module):
@@ -39,15 +39,13 @@ class GatedBlock(nn.Module):
         return tokens + self.down(functional.gelu(gate) * hidden)
 
 
-class Pix2Struct(nn.Module):
+class Pix2Struct(Classifier, TakesPaddedBatches):
     """Rescales a crop, keeping its proportions, to fill at most the largest crop's patches, and pads up to that many.
 
     In a padded batch, every crop must have the batch's proportions, as cubes do.
     """
 
     capturable = True
-
-    takes_padded_batches = True
 
     def __init__(
         self,
@@ -69,8 +67,11 @@ class Pix2Struct(nn.Module):
         self.apply(init_linear)
 
     def forward(self, image: Tensor, sides: Tensor | None = None) -> Tensor:
+        return self.head(self.forward_features(image, sides))
+
+    def forward_features(self, image: Tensor, sides: Tensor | None = None) -> Tensor:
         tokens = self.embed(image, sides)
-        return self.classify(functional.pad(tokens, (0, 0, 0, self.max_patches - tokens.shape[1])), tokens.shape[1])
+        return self.encode(functional.pad(tokens, (0, 0, 0, self.max_patches - tokens.shape[1])), tokens.shape[1])
 
     def embed(self, image: Tensor, sides: Tensor | None = None) -> Tensor:
         shape = image.shape[2:]
@@ -86,9 +87,9 @@ class Pix2Struct(nn.Module):
         positions = table[0].index_select(0, x) + table[1].index_select(0, y) + table[2].index_select(0, z)
         return self.patch_embed(along_axes(image, weights[0], weights[1], weights[2])) + positions
 
-    def classify(self, tokens: Tensor, real: int) -> Tensor:
+    def encode(self, tokens: Tensor, real: int) -> Tensor:
         """From the mean of the first `real` tokens. The others are padding, and masked."""
         bias = (torch.arange(tokens.shape[1], device=tokens.device) < real).to(tokens.dtype).log()[None, None, None]
         for block in self.blocks:
             tokens = block(tokens, bias)
-        return self.head(self.norm(tokens[:, :real]).mean(dim=1))
+        return self.norm(tokens[:, :real]).mean(dim=1)

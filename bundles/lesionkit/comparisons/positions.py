@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-
 from lesionkit.comparisons.resizing import along_axes, linear_weights, source_positions
 from lesionkit.networks.positions import sine_cosine, sine_cosine_table
 from lesionkit.networks.varivit import VariViT
+from torch import Tensor, nn
 
 
 class Independent(nn.Module):

@@ -1,24 +1,31 @@
 """Attention maps of a network or an ensemble."""
 
-import torch
-from torch import Tensor, nn
+from functools import partial
 
+import torch
+from lesionkit.compute.devices import exact_convolutions
 from lesionkit.errors import UserError
-from lesionkit.networks.ensemble import Ensemble
-from lesionkit.training.devices import exact_convolutions
+from lesionkit.networks.ensemble import members_of
+from lesionkit.networks.fusion import WithCovariates, image_network
+from lesionkit.networks.offers import MapsAttention
+from torch import Tensor, nn
 
 
 @torch.no_grad()
-def attention_maps(network: nn.Module, images: Tensor) -> Tensor:
+def attention_maps(network: nn.Module, images: Tensor, covariates: Tensor | None = None) -> Tensor:
     """(batch, maps, x, y, z) over the network's tokens. The members of an ensemble count equally. The peak is 1."""
     if images.is_cpu and len(images) > 1:  # A batch is no faster there, and its gradients take gigabytes.
-        return torch.cat([attention_maps(network, image) for image in images.split(1)])
+        rows = [slice(row, row + 1) for row in range(len(images))]
+        return torch.cat(
+            [attention_maps(network, images[r], None if covariates is None else covariates[r]) for r in rows]
+        )
     maps = []
-    for member in network.members if isinstance(network, Ensemble) else [network]:
-        if not hasattr(member, "attention"):
-            raise UserError(f"explain needs a network with attention maps, and {type(member).__name__} has none.")
+    for member in members_of(network):
+        if not isinstance(reader := image_network(member), MapsAttention):
+            raise UserError(f"explain needs a network with attention maps, and {type(reader).__name__} has none.")
+        readout = partial(member.fuse, covariates=covariates) if isinstance(member, WithCovariates) else nn.Identity()
         with exact_convolutions():
-            own = member.attention(images)  # type: ignore[operator]
+            own = reader.attention(images, readout)
         maps.append(own / own.sum(dim=(1, 2, 3, 4), keepdim=True))
     mean = torch.stack(maps).mean(dim=0)
     return mean / mean.amax(dim=(1, 2, 3, 4), keepdim=True)

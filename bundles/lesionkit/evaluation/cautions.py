@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lesionkit.findings import warn
-from lesionkit.model_files import Record
-from lesionkit.training.handlers import PATIENTS_TO_CHOOSE_BY
+from lesionkit.learners.gradient.handlers import PATIENTS_TO_CHOOSE_BY
+from lesionkit.spec.record import ModelRecord
 
 _FEW_CASES = 10
 
@@ -23,12 +23,18 @@ def warn_of_scores(metrics: Mapping[str, Any]) -> None:
             f"The domain alone predicts the label (AUC {domain['auc']:.2f}), so the model may be recognising the site "
             "or scanner and not the lesion. Judge it by its scores within each domain."
         )
+    for sequence, absence in metrics.get("absence_alone", {}).items():
+        if absence["predicts_label"]:
+            warn(
+                f"The absence of {sequence} alone predicts the label (AUC {absence['auc']:.2f}), so the model may be "
+                "recognising who was scanned how, and not the lesion."
+            )
 
 
-def warn_of_training(records: Sequence[Record]) -> None:
-    if any(record["training"]["diverged"] for record in records):
+def warn_of_training(records: Sequence[ModelRecord]) -> None:
+    if any(record.training.diverged for record in records):
         warn("The model's training stopped early, because its loss became NaN.")
-    elif any(record["training"].get("too_few_to_choose") for record in records):
+    elif any(record.training.too_few_to_choose for record in records):
         warn(
             f"Validation had under {PATIENTS_TO_CHOOSE_BY} patients of a class, too few to choose an epoch by, "
             "so the last epoch's weights were kept."

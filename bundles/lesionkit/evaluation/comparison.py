@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-
 from lesionkit.errors import UserError, listing
 from lesionkit.evaluation.intervals import (
     AUC_EXTRA_PATIENTS,

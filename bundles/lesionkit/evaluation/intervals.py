@@ -11,9 +11,8 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
-
 from lesionkit.evaluation.outcomes import Outcomes
+from scipy.special import betaincinv
 
 RESAMPLES = 1000
 _WEIGHTS_AT_ONCE = 250_000

@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
-
 from lesionkit.augmentation.perturbations import KINDS, Perturbation, all_perturbations
 from lesionkit.evaluation.outcomes import Outcomes
 from lesionkit.evaluation.scores import weighted_scores
+from tqdm import tqdm
 
 CLEAN = "none"
 

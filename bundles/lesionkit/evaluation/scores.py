@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-
 from lesionkit.evaluation.intervals import (
     AUC_EXTRA_PATIENTS,
     Interval,

@@ -11,8 +11,18 @@ _SCORES = ("auc", "f1", "mcc", "accuracy", "sensitivity", "specificity", "precis
 _COUNTS = ("cases", "patients", "intervals")
 
 
-def summarize(table: pd.DataFrame, score: Callable[[pd.DataFrame], dict[str, Any]]) -> dict[str, Any]:
+def summarize(
+    table: pd.DataFrame,
+    score: Callable[[pd.DataFrame], dict[str, Any]],
+    own_groups: Mapping[str, Mapping[str, str]] | None = None,
+) -> dict[str, Any]:
+    """`own_groups` has, for each of the user's columns, each case's group."""
     metrics = score(table)
+    if own_groups:
+        metrics["per_group"] = {
+            column: {name: score(rows) for name, rows in table.groupby(table["case_id"].map(groups).to_numpy())}
+            for column, groups in own_groups.items()
+        }
     for column, key in _GROUPS.items():
         groups = [(name, rows) for name, rows in table.groupby(column) if name != ""] if column in table else []
         if len(groups) > 1:

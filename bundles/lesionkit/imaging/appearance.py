@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from nibabel.affines import apply_affine
-from scipy import ndimage
-
 from lesionkit.imaging.quality import thinned
 from lesionkit.imaging.volume import LPS_TO_RAS, Volume
+from lesionkit.spec.input_profile import Appearance
+from nibabel.affines import apply_affine
+from scipy import ndimage
 
 _SLICES, _DETAIL_VOXELS = 10, 5
 _FEWEST_VOXELS, _MOST_VOXELS = 50, 16_000
@@ -26,28 +26,31 @@ class _Sample(NamedTuple):
     """Its difference from the neighbours' in the plane. Thin bright vessels are what marks a scan with contrast."""
 
 
-def measure_appearance(crop: np.ndarray, volumes: Sequence[Volume], point: np.ndarray | None) -> dict[str, Any]:
-    """`crop` is (sequences, x, y, z), from 0 to 1. `point` is given for a lesion that has no mask.
-
-    `contrasts` has, for each possible mix-up, numbers that change their sign when it is made.
-    """
-    samples = _samples(crop)
-    textures = np.array([_texture(sample) for sample in samples])
+def measure_appearance(crop: np.ndarray, volumes: Sequence[Volume | None], point: np.ndarray | None) -> Appearance:
+    """`crop` is (sequences, x, y, z), from 0 to 1. `point` is given for a lesion that has no mask."""
+    present = {index: volume for index, volume in enumerate(volumes) if volume}
+    samples = dict(zip(present, _samples(crop, list(present)), strict=True))
+    textures = {index: _texture(sample) for index, sample in samples.items()}
     contrasts = {
         f"{one} {other}": np.r_[textures[one] - textures[other], _of_pair(samples[one], samples[other])]
-        for one, other in combinations(range(len(crop)), 2)
+        for one, other in combinations(present, 2)
     }
-    if point is not None and all(volume.grid.contains(apply_affine(LPS_TO_RAS, point)) for volume in volumes):
-        contrasts["point"] = _of_place(volumes, point) - _of_place(volumes, apply_affine(LPS_TO_RAS, point))
-    levels = np.exp([_percentiles(sample.level, (5, 25, 50, 75, 95)) for sample in samples])
+    if point is not None:
+        mirrored = apply_affine(LPS_TO_RAS, point)
+        if all(volume.grid.contains(mirrored) for volume in present.values()):
+            contrasts["point"] = _of_place(volumes, point) - _of_place(volumes, mirrored)
+    own = {
+        index: _listed(np.r_[np.exp(_percentiles(sample.level, (5, 25, 50, 75, 95))), textures[index]])
+        for index, sample in samples.items()
+    }
     return {
-        "sequences": _listed(np.hstack([levels, textures])),
+        "sequences": [own.get(index) for index in range(len(volumes))],
         "contrasts": {name: _listed(numbers) for name, numbers in contrasts.items()},
     }
 
 
-def _samples(crop: np.ndarray) -> list[_Sample]:
-    planes = np.moveaxis(crop[..., :: max(1, crop.shape[3] // _SLICES)], 3, 1).astype(np.float32, order="C")
+def _samples(crop: np.ndarray, channels: list[int]) -> list[_Sample]:
+    planes = np.moveaxis(crop[..., :: max(1, crop.shape[3] // _SLICES)][channels], 3, 1).astype(np.float32, order="C")
     tissue = ndimage.minimum_filter((planes > 0).all(axis=0), (1, _DETAIL_VOXELS, _DETAIL_VOXELS))
     levels = np.log(planes + 0.05)
     details = levels - ndimage.uniform_filter(levels, (1, 1, _DETAIL_VOXELS, _DETAIL_VOXELS))
@@ -98,13 +101,16 @@ def _of_pair(one: _Sample, other: _Sample) -> np.ndarray:
     return np.r_[_lopsidedness(ratio), _skew(ratio), slope, _lopsidedness(detail), _lopsidedness(detail[soft_tissue])]
 
 
-def _of_place(volumes: Sequence[Volume], point: np.ndarray) -> np.ndarray:
+def _of_place(volumes: Sequence[Volume | None], point: np.ndarray) -> np.ndarray:
     """Where the point lies in the scan, and how bright each sequence is in shells round it, as ranks in its scan."""
-    offset = point - volumes[0].grid.center
+    offset = point - next(filter(None, volumes)).grid.center
     numbers = [np.log(np.linalg.norm(offset[:2]) + 5), np.tanh(offset[1] / 30)]
     steps = np.stack(np.meshgrid(*[np.arange(-24.0, 25, 3)] * 2, [-3.0, 0, 3]), axis=-1).reshape(-1, 3)
     shells = np.digitize(np.linalg.norm(steps, axis=1), _SHELLS_MM)
     for volume in volumes:
+        if volume is None:
+            numbers += [0.0] * (len(_SHELLS_MM) - 1)
+            continue
         whole = np.sort(thinned(volume).data, axis=None)
         ranks = np.searchsorted(whole, np.nan_to_num(volume.at(point + steps @ volume.axes.T))) / len(whole)
         numbers += [ranks[shells == shell].mean() for shell in range(1, len(_SHELLS_MM))]

@@ -4,9 +4,8 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
-from scipy import ndimage
-
 from lesionkit.imaging.volume import Volume
+from scipy import ndimage
 
 _MIN_SHARE = 0.04  # Of the image, for the background and for the tissue.
 _MIN_LEVELS = 32

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.crop import CropLesiond, Placement
 from lesionkit.imaging.lesion import Lesion
@@ -22,8 +21,10 @@ class CropBrainLesiond(CropLesiond):
         voxel_mm: float = 1.0,
         percentiles: Sequence[float] = (0.1, 99.9),
         min_extent_mm: float = 0.0,
+        optional: Sequence[str] = (),
+        fixed_ranges: Mapping[str, Sequence[float]] | None = None,
     ) -> None:
-        super().__init__(keys, percentiles)
+        super().__init__(keys, percentiles, optional, fixed_ranges)
         if len(thresholds) != len(sizes) - 1 or sorted(sizes) != list(sizes) or sorted(thresholds) != list(thresholds):
             raise UserError(f"crop_sizes {sizes} and size_thresholds {thresholds} must rise, with one threshold fewer.")
         self.sizes, self.thresholds = tuple(sizes), tuple(thresholds)
@@ -37,7 +38,7 @@ class CropBrainLesiond(CropLesiond):
     def place(self, volumes: Mapping[str, Volume], lesion: Lesion, extent: float) -> Placement:
         if lesion.mask is None:
             raise UserError("there is no mask, and the crop's size comes from it: a point is not enough")
-        reference = volumes[self.keys[0]]
+        reference = next(iter(volumes.values()))
         size = self.size_for(extent)
         grid = Grid.around(lesion.center, reference.axes, [self.voxel_mm] * 3, [round(size / self.voxel_mm)] * 3)
         # Move by under half a voxel onto the scan's own voxels, so that they need no interpolation.

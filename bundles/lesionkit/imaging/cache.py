@@ -5,22 +5,19 @@ import io
 import json
 import os
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial, reduce
 from pathlib import Path
 from typing import Any
 
 import torch
 from isal import isal_zlib
-from monai.transforms import Transform
-
 from lesionkit.cohort.case import Case
 from lesionkit.errors import UserError
 from lesionkit.files import digest, replacing
+from lesionkit.imaging.facts import Facts
 from lesionkit.imaging.loading import files_of
 from lesionkit.imaging.transform_version import transforms_version
-
-Facts = dict[str, Any]
-"""What `CropLesiond` says of a crop, with the entry's `stored_shape` and `checksum`."""
+from monai.transforms import Transform
 
 
 def default_cache_dir() -> str:
@@ -41,6 +38,17 @@ def _file_version(value: str) -> list[Any]:
         return [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in files]
     except (OSError, ValueError):
         return []  # Reading it will give the message.
+
+
+def _content(case: Case) -> str:
+    """The same for files that were moved, renamed or touched."""
+
+    def checksum(file: Path) -> int:
+        with file.open("rb") as stream:
+            return reduce(lambda crc, chunk: isal_zlib.crc32(chunk, crc), iter(partial(stream.read, 2**18), b""), 0)
+
+    paths = {name: Path(value) for name, value in case.inputs.items() if Path(value).is_absolute()}
+    return digest(dict(case.inputs) | {name: sorted(map(checksum, files_of(path))) for name, path in paths.items()})
 
 
 class CropCache:
@@ -84,7 +92,8 @@ class CropCache:
             data = transform(data)
         image = data["image"].as_tensor().half().contiguous()
         voxels = image.view(-1).view(torch.uint8).numpy().data
-        facts = {**data["lesion"], "stored_shape": list(image.shape), "checksum": isal_zlib.crc32(voxels)}
+        facts: Facts = data["lesion"]
+        facts |= {"stored_shape": list(image.shape), "checksum": isal_zlib.crc32(voxels), "files": _content(case)}
         header = json.dumps(facts).encode() + b"\n"
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Crops are patient data.
         with replacing(entry, durable=False) as stream:

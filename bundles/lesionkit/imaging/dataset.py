@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lesionkit.cohort.case import Case
+from lesionkit.errors import UserError, listing
+from lesionkit.imaging.cache import CropCache
+from lesionkit.imaging.facts import Facts
+from lesionkit.imaging.finishing import FinishingTransform
+from lesionkit.parallel import in_threads, on_all_cores
+from lesionkit.spec.declaration import Declaration
 from monai.transforms import Compose
 from torch import Tensor
 from tqdm import tqdm
-
-from lesionkit.cohort.case import Case
-from lesionkit.errors import UserError
-from lesionkit.imaging.cache import CropCache, Facts
-from lesionkit.imaging.finishing import FinishingTransform
-from lesionkit.parallel import in_threads, on_all_cores
 
 
 def _facts_or_problem(cache: CropCache, job: tuple[Case, Path]) -> Facts | str:
@@ -38,8 +39,15 @@ def _pickles(cache: CropCache) -> bool:
 class CropDataset(torch.utils.data.Dataset):
     """`data` through `transform`, of which all steps before the first `FinishingTransform` are cached."""
 
-    def __init__(self, data: Sequence[Case], transform: Compose, cache_dir: str | Path, workers: int = 0) -> None:
-        self.data = tuple(data)
+    def __init__(
+        self,
+        data: Sequence[Case],
+        transform: Compose,
+        cache_dir: str | Path,
+        workers: int = 0,
+        declaration: Declaration | None = None,
+    ) -> None:
+        self.data, self.declaration = tuple(data), declaration
         self.workers = workers
         cached = list(takewhile(lambda step: not isinstance(step, FinishingTransform), transform.transforms))
         self.finishing: list[Any] = list(transform.transforms[len(cached) :])
@@ -70,15 +78,26 @@ class CropDataset(torch.utils.data.Dataset):
                 self.facts[case.case_id] = outcome
         return problems
 
-    def subset(self, cases: Iterable[Case]) -> "CropDataset":
-        """The same prepared crops, for some of the cases."""
+    def require_prepared(self) -> None:
+        if problems := self.prepare():
+            raise UserError(f"{len(problems)} case(s) cannot be used:{listing(map(': '.join, problems.items()))}")
+
+    def subset(self, cases: Iterable[Case], declaration: Declaration | None = None) -> "CropDataset":
+        """The same prepared crops, for some of the cases, and perhaps for the model that `declaration` describes."""
         result = copy.copy(self)
-        result.data = tuple(cases)
+        result.data, result.declaration = tuple(cases), declaration or self.declaration
         return result
 
     def stored(self, case: Case, pinned: bool = False) -> Tensor:
         """The cached crop, in half precision, before augmentation and finishing."""
         return self.cache.image(case, self.entries.get(case.case_id) or self.cache.entry(case), pinned)
+
+    def covariates(self) -> Tensor | None:
+        """(cases, covariates), if the model takes any."""
+        if not self.declaration or not self.declaration.covariates:
+            return None
+        rows = [self.declaration.values(case.cells) for case in self.data]
+        return torch.tensor(rows, dtype=torch.float32).view(len(rows), len(self.declaration.covariates))
 
     def finish(self, images: Tensor) -> Tensor:
         for step in self.finishing:
@@ -90,4 +109,8 @@ class CropDataset(torch.utils.data.Dataset):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         case = self.data[index]
-        return {"case_id": case.case_id, "image": self.finish(self.stored(case).float()[None])[0]}
+        item: dict[str, Any] = {"case_id": case.case_id, "image": self.finish(self.stored(case).float()[None])[0]}
+        if self.declaration and case.label in self.declaration.classes:
+            item["label"] = self.declaration.classes.index(case.label)
+        covariates = self.subset([case]).covariates()
+        return item if covariates is None else item | {"covariates": covariates[0]}

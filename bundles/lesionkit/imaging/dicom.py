@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.dicom_frames import Frame, frames_of, stacked
 from lesionkit.imaging.dicom_pixels import stored_values

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.volume import LPS_TO_RAS, Grid
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.itk_formats import new_io, read_with_itk
 

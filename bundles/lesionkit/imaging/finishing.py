@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from lesionkit.imaging.volume import Grid
 from monai.data import MetaTensor
 from monai.transforms import Transform
 from torch import Tensor
-
-from lesionkit.imaging.volume import Grid
 
 
 class FinishingTransform(Transform):
@@ -25,19 +24,21 @@ class FinishingTransform(Transform):
 
 
 class ZScored(FinishingTransform):
-    """Give the crop as a whole a mean of 0 and a standard deviation of 1."""
+    """Give the crop as a whole a mean of 0 and an SD of 1. An empty channel stays 0, and does not count."""
 
     capturable = True
 
     def batch(self, images: Tensor) -> Tensor:
         # Summing plane by plane is exact enough in float32, and several times faster than `std_mean` on the CPU.
         planes = images.flatten(3)
-        mean = planes.mean(dim=3, dtype=torch.float32).mean(dim=(1, 2))
-        square = (
-            torch.linalg.vector_norm(planes, dim=3, dtype=torch.float32).square().mean(dim=(1, 2)) / planes.shape[3]
+        means = planes.mean(dim=3, dtype=torch.float32).mean(dim=2)
+        squares = torch.linalg.vector_norm(planes, dim=3, dtype=torch.float32).square().mean(dim=2) / planes.shape[3]
+        present = squares > 0
+        mean, square = (
+            one.sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp_min(1) for one in (means, squares)
         )
-        scale = (square - mean**2).clamp_min(1e-8).rsqrt().view(-1, 1, 1, 1, 1)
-        return torch.addcmul((-mean.view_as(scale) * scale).to(images.dtype), images, scale.to(images.dtype))
+        scale = (present * (square - mean**2).clamp_min(1e-8).rsqrt())[..., None, None, None]
+        return torch.addcmul((-mean[..., None, None, None] * scale).to(images.dtype), images, scale.to(images.dtype))
 
 
 class KeepMiddled(FinishingTransform):

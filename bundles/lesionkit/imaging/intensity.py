@@ -4,14 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-
 from lesionkit.errors import UserError
 
 _SAMPLE_STEP = 61
+_LEAST_OVERLAP = 0.03  # Units differ by factors of 100 or 1,000.
 
 
-def scale_to_unit(values: np.ndarray, seen: Sequence[int], percentiles: Sequence[float], name: str) -> torch.Tensor:
-    """Scale in place, between the percentiles of the middle part of shape `seen`. NaN, outside the scan, becomes 0."""
+def scale_to_unit(
+    values: np.ndarray,
+    seen: Sequence[int],
+    percentiles: Sequence[float],
+    name: str,
+    limits: Sequence[float] | None = None,
+) -> torch.Tensor:
+    """Scale in place, between `limits` or else the percentiles of the middle part of shape `seen`.
+
+    NaN, outside the scan, becomes 0.
+    """
     middle = tuple(
         slice((whole - part) // 2, (whole + part) // 2) for whole, part in zip(values.shape, seen, strict=True)
     )
@@ -23,6 +32,14 @@ def scale_to_unit(values: np.ndarray, seen: Sequence[int], percentiles: Sequence
     low, high = low_percentile(flat, percentiles[0]), -low_percentile(-flat, 100 - percentiles[1])
     if _same(low, high):
         low, high = float(flat.min()), float(flat.max())
+    if limits:
+        covered = (min(high, limits[1]) - max(low, limits[0])) / max(high - low, limits[1] - limits[0])
+        if covered < _LEAST_OVERLAP:
+            raise UserError(
+                f"{name} runs from {low:.3g} to {high:.3g} round the lesion, but its fixed range is "
+                f"{limits[0]:g} to {limits[1]:g}. Is it in another unit?"
+            )
+        low, high = limits
     values -= low
     values /= high - low
     backwards = [axis for axis, stride in enumerate(values.strides) if stride < 0]  # torch has no negative strides.

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from monai.data import MetaTensor
-from nibabel.affines import apply_affine
-from scipy import ndimage
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.loading import as_volume
 from lesionkit.imaging.masks import bounded, lesion_voxels
 from lesionkit.imaging.points import given_point
 from lesionkit.imaging.volume import Volume, position_text
+from monai.data import MetaTensor
+from nibabel.affines import apply_affine
+from scipy import ndimage
 
 POINT_REACH_MM = 10.0
 """How far from a mask's component a point may lie, and still pick it."""

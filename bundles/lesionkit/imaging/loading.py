@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.data import MetaTensor
-from monai.transforms import Transform
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.dicom import read_dicom_files
 from lesionkit.imaging.itk_formats import IO_BY_SUFFIX, new_io, read_with_itk
 from lesionkit.imaging.nifti import pair_files, read_nifti
 from lesionkit.imaging.text_headers import data_files, require_usable_header
 from lesionkit.imaging.volume import Volume
+from monai.data import MetaTensor
+from monai.transforms import Transform
 
 VOLUME_SUFFIXES = (".nii", ".nii.gz", ".hdr", ".hdr.gz", *IO_BY_SUFFIX)
 """How the name of a volume that is not DICOM ends. A header stands for its data file, so that each counts once."""

@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.mask_kinds import MAX_SMALL_LABEL, full_scale, has_solid_levels, is_scan
 from lesionkit.imaging.volume import Grid, Volume
+from scipy import ndimage
 
 _ZERO = 1e-4
 _MAX_SHARE = 0.6  # A ball fills 52% of its own box.

@@ -8,12 +8,11 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from isal import igzip, isal_zlib
-from nibabel.spatialimages import HeaderDataError
-from scipy.io.matlab import MatReadError
-
 from lesionkit.errors import UserError
 from lesionkit.files import replacing
 from lesionkit.imaging.volume import Grid, Volume, require_readable_size
+from nibabel.spatialimages import HeaderDataError
+from scipy.io.matlab import MatReadError
 
 _MM_IN_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns.
 _CHUNK_BYTES = 2**18  # Small enough to stay in the processor's cache.

@@ -1,7 +1,6 @@
 """Putting a map that was computed on a crop back onto its scan."""
 
 import numpy as np
-
 from lesionkit.imaging.resample import interpolate
 from lesionkit.imaging.volume import Grid, Volume
 

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from nibabel.affines import apply_affine
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.volume import LPS_TO_RAS, position_text
+from nibabel.affines import apply_affine
 
 _WRAPPING = re.compile(r"""(np\.)?(array|float\d+|tensor)(?=\()|[\[\](){}<>"']|mm""")
 _LABELLED = re.compile(r"x\s*[=:](.*)y\s*[=:](.*)z\s*[=:](.*)", re.S)

@@ -1,4 +1,4 @@
-"""The prostate crop: T2 and ADC on one lesion-centred grid in the T2's slice plane."""
+"""The prostate crop: the sequences on one lesion-centred grid, in the first one's slice plane."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -19,17 +19,19 @@ class CropProstateLesiond(CropLesiond):
         shape: Sequence[int] = (128, 128, 12),
         spacing: Sequence[float] = (0.5, 0.5, 1.5),
         percentiles: Sequence[float] = (0.1, 99.9),
+        optional: Sequence[str] = (),
+        fixed_ranges: Mapping[str, Sequence[float]] | None = None,
     ) -> None:
-        super().__init__(keys, percentiles)
+        super().__init__(keys, percentiles, optional, fixed_ranges)
         self.shape, self.spacing = tuple(shape), tuple(map(float, spacing))
 
     def place(self, volumes: Mapping[str, Volume], lesion: Lesion, extent: float) -> Placement:
-        reference = volumes[self.keys[0]]
+        reference = next(iter(volumes.values()))
         wider = [side + 2 * math.ceil(side * (math.sqrt(2) - 1) / 2) for side in self.shape[:2]]
         patch = Grid.around(lesion.center, reference.axes, self.spacing, (*wider, self.shape[2]))
         notes = []
         if reference.spacing[:2].max() > 2 * reference.spacing[2]:
-            notes.append(f"{self.keys[0]} is sagittal or coronal, but the method expects axial slices")
+            notes.append(f"{next(iter(volumes))} is sagittal or coronal, but the method expects axial slices")
         if extent > (width := self.shape[0] * self.spacing[0]):
             notes.append(f"the lesion ({extent:.0f} mm) is wider than the crop ({width:.0f} mm)")
         return Placement(patch.middle(self.shape), patch, notes=notes)

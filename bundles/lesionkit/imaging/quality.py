@@ -4,12 +4,11 @@ import hashlib
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from nibabel.affines import apply_affine
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.background import raised_background
 from lesionkit.imaging.lesion import Lesion
 from lesionkit.imaging.volume import Grid, Volume, position_text
+from nibabel.affines import apply_affine
 
 _TISSUE_LEVEL = 0.05  # Of the scan's range of intensities, above its background.
 _TISSUE_REACH_MM = 10.0

@@ -1,10 +1,9 @@
 """Sampling a volume onto another grid, through both affines."""
 
 import numpy as np
-from scipy import ndimage
-
 from lesionkit.imaging.background import with_dark_background
 from lesionkit.imaging.volume import Grid, Volume
+from scipy import ndimage
 
 _EXACT_VOXELS = 2e-3  # Headers are rounded, so grids that agree this well are the same grid.
 _SPLINE_MARGIN = 6  # A cubic spline's reach has fallen to 4e-4 by this many voxels.

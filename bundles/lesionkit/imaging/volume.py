@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
+from lesionkit.errors import UserError
 from nibabel import orientations
 from nibabel.affines import apply_affine, voxel_sizes
-
-from lesionkit.errors import UserError
 
 MAX_VOXELS = 2**30
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])

@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from lesionkit.importers.aliases import Aliases
-from lesionkit.importers.records import Record, first_given
+from lesionkit.importers.records import TableRow, first_given
 
+# For cohorts that overlap, or whose tables spell a name another way.
 # The pattern of a name, then formats for its groups: the name that tables know it by, and its patient.
 _NAMES = (
     (r"BraTS1[89]_(\w+)", "BraTS19_{0}", "BraTS19_{0}"),
@@ -41,17 +42,20 @@ _NAME_COLUMNS = r"(local_)?id|brats_?\d+(_subject)?(_id)?"
 _COMMON_NAME = r"(?i)patient-.*"
 
 
-class Name(NamedTuple):
+class ScanName(NamedTuple):
     scan: str
     patient: str
 
 
-def parse_name(text: str) -> Name | None:
+NameParser = Callable[[str], ScanName | None]
+
+
+def parse_name(text: str) -> ScanName | None:
     """None for any other text: tables hold placeholders, which must not join their rows into one patient."""
     for pattern, scan, patient in _NAMES:
         if match := re.fullmatch(pattern, text, re.IGNORECASE):
             parts = [part.upper() for part in match.groups()]
-            name = Name(scan.format(*parts), patient.format(*parts))
+            name = ScanName(scan.format(*parts), patient.format(*parts))
             return parse_name(_RENAMED[name.scan]) if name.scan in _RENAMED else name
     return None
 
@@ -59,8 +63,8 @@ def parse_name(text: str) -> Name | None:
 class CrossReferences:
     """The names in one row of a table are one scan, so a label may be several tables away from its case."""
 
-    def __init__(self, records: Sequence[Record]) -> None:
-        named = {record: names for record in records if (names := _names_in(record))}
+    def __init__(self, records: Sequence[TableRow], parse: NameParser) -> None:
+        named = {record: names for record in records if (names := _names_in(record, parse))}
         self._scans = Aliases([name.scan for name in names] for names in named.values())
         patients = ([*(name.patient for name in names), *_local_patient(record)] for record, names in named.items())
         self._patients = Aliases([*_ONE_PATIENT, *patients])
@@ -68,10 +72,10 @@ class CrossReferences:
         for record, names in named.items():
             self._records[self._scans[names[0].scan]].append(record)
 
-    def records(self, name: Name) -> list[Record]:
+    def records(self, name: ScanName) -> list[TableRow]:
         return self._records[self._scans[name.scan]]
 
-    def patient(self, name: Name) -> str:
+    def patient(self, name: ScanName) -> str:
         return self._patients[name.patient]
 
     def is_second_scan(self, case: str) -> bool:
@@ -82,19 +86,19 @@ class CrossReferences:
         first = f"BRATS-GLI-{case[-5:]}-000"
         return not any(first in map(str.upper, record.cells.values()) for record in self.records(name))
 
-    def has_first_scan(self, name: Name) -> bool:
+    def has_first_scan(self, name: ScanName) -> bool:
         patient = self.patient(name)
         return patient.startswith("BraTS2021") and patient not in _SECOND_SCANS
 
 
-def _names_in(record: Record) -> list[Name]:
+def _names_in(record: TableRow, parse: NameParser) -> list[ScanName]:
     cells = {column: cell for column, cell in record.cells.items() if re.fullmatch(_NAME_COLUMNS, column)}
     if re.fullmatch(_COMMON_NAME, cells.get("local_id", "")):
         del cells["local_id"]
-    return [name for cell in cells.values() if (name := parse_name(cell))]
+    return [name for cell in cells.values() if (name := parse(cell))]
 
 
-def _local_patient(record: Record) -> list[str]:
+def _local_patient(record: TableRow) -> list[str]:
     """A local id holds only within its cohort and site. One with no number is a placeholder, such as `unknown`."""
     cohort, site, local = (first_given([record.cells], column) for column in ("cohort", "site", "local_id"))
     # The tilde sorts last, so that this name never stands for the patient.

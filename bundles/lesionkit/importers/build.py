@@ -1,36 +1,25 @@
 """From a cohort's folder and tables to its manifest."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-
-from lesionkit.cohort.case import LESION_COLUMNS
-from lesionkit.cohort.columns import parse_columns
+from lesionkit.cohort.columns import column_name, parse_columns
 from lesionkit.cohort.tables import table_file
-from lesionkit.errors import UserError, choice, listing
+from lesionkit.errors import UserError, choice
 from lesionkit.files import write_csv
-from lesionkit.importers.brain_cohorts import BRATS, EGD, LUMIERE, UCSF_PDGM, UPENN_GBM
-from lesionkit.importers.folder import FOLDER
-from lesionkit.importers.picai import PICAI
-from lesionkit.importers.prostatex import PROSTATEX
+from lesionkit.importers.clinical import ClinicalColumns, set_aside
+from lesionkit.importers.cohorts import importer_of
+from lesionkit.importers.column_names import is_manifest_column, kept_name
+from lesionkit.importers.labelling import labelling_for, labels_of
 from lesionkit.importers.records import first_given
-from lesionkit.importers.summary import found_lines, left_out_lines
-from lesionkit.importers.survey import Entry, Request
-from lesionkit.importers.tasks import TASKS, Task
-
-COHORTS = {
-    "brats": BRATS,
-    "ucsf-pdgm": UCSF_PDGM,
-    "upenn-gbm": UPENN_GBM,
-    "egd": EGD,
-    "lumiere": LUMIERE,
-    "prostatex": PROSTATEX,
-    "pi-cai": PICAI,
-    "folder": FOLDER,
-}
+from lesionkit.importers.summary import found_lines, lacking_lines, left_out_lines
+from lesionkit.importers.survey import Entry, Importer, ImportRequest, LeftOut, Survey
+from lesionkit.importers.tasks import TASKS
+from lesionkit.spec.declaration import LESION_COLUMNS
 
 
 def build_manifest(
@@ -43,34 +32,81 @@ def build_manifest(
     time_points: str = "",
     overwrite: bool = False,
     columns: str | Mapping[str, str] | None = None,
+    classes: Sequence[str] = (),
+    sequences: Sequence[str] = (),
+    optional_sequences: Sequence[str] = (),
 ) -> str:
     """Write the manifest of the cohort `name`, and say what is in it and what was left out."""
-    cohort = COHORTS[choice("The cohort", name.lower().replace("_", "-"), COHORTS)]
+    cohort = importer_of(name)
     for option, value in {"masks": masks, "time_points": time_points}.items():
         if value and option not in cohort.options:
             raise UserError(f"--{option} does not apply to {name}.")
-    request = Request(
+    source = TASKS[choice(f"--task for {name}", task or cohort.tasks[0], cohort.tasks)]
+    wanted = _sequences(name, cohort, sequences) if sequences else source.sequences
+    request = ImportRequest(
         _existing_folder(folder),
-        TASKS[choice(f"--task for {name}", task or cohort.tasks[0], cohort.tasks)],
+        source,
+        wanted,
         list(dict.fromkeys(map(_existing_file, tables))),
         masks and _existing_folder(masks),
         time_points and choice("--time_points", time_points, ["first", "all"]),
         parse_columns(columns),
+        [choice("--optional_sequences, as part of --sequences,", column_name(s), wanted) for s in optional_sequences],
+        classes,
     )
+    if (header := request.columns.get("label")) and re.fullmatch(cohort.not_clinical, kept_name(header)):
+        raise UserError(f"{header} cannot be the label: in {name}'s tables, it does not hold one value for each case.")
     output = (output or folder / "manifest.csv").expanduser()
     if output.suffix.lower() != ".csv" or output.is_dir():
         raise UserError(f"--output must name a .csv file, not {output}.")
     if output.exists() and any(output.samefile(table_file(table)) for table in request.tables):
-        raise UserError(f"{output} is one of the tables. Name another file with --output.")
+        raise UserError(f"{output} is one of the tables. ScanName another file with --output.")
     survey = cohort.survey(request)
+    _leave_out_scanless(survey, wanted)
     if not survey.entries:
         problem = f"{folder} holds no complete case of {name}, whose files are named like {cohort.example}."
         raise UserError("\n".join([problem, *left_out_lines(survey), *(survey.notes if survey.left_out else ())]))
-    labels = _labels(survey.entries, request.task)
-    outcome = _write(output, _table(survey.entries, labels, request.task, output.parent.resolve()), overwrite)
-    return "\n".join(
-        [*found_lines(cohort, request.task, survey, labels), *left_out_lines(survey), *survey.notes, outcome]
-    )
+    labelling = labelling_for(request, survey.entries, task_given=bool(task))
+    labels = labels_of(survey.entries, labelling)
+    clinical = ClinicalColumns(survey.entries, request, cohort.not_clinical)
+    home = output.parent.resolve()
+    rows = [
+        _row(entry, label, home) | kept
+        for entry, label, kept in zip(survey.entries, labels, clinical.rows, strict=True)
+    ]
+    table = _table(rows, wanted)
+    if not labelling.is_task:  # Training would check the label against it.
+        table = table.rename(columns={"grade_group": set_aside("grade_group")})
+    lines = [
+        *found_lines(cohort, labelling, survey, labels),
+        *lacking_lines(survey, request.optional_sequences),
+        *clinical.lines(),
+        *left_out_lines(survey),
+        *survey.notes,
+    ]
+    return "\n".join([*lines, _write(output, table, overwrite)])
+
+
+def _sequences(name: str, cohort: Importer, typed: Sequence[str]) -> list[str]:
+    sequences = [column_name(sequence) for sequence in typed]
+    for text, sequence in zip(typed, sequences, strict=True):
+        if cohort.sequences:
+            choice(f"--sequences for {name}", sequence, cohort.sequences)
+        elif not sequence or is_manifest_column(sequence):
+            raise UserError(f"A sequence cannot be called {text!r}. Use letters or digits, and no other column's name.")
+        if sequences.count(sequence) > 1:
+            raise UserError(f"--sequences gives {sequence} twice. Keep one.")
+    return sequences
+
+
+def _leave_out_scanless(survey: Survey, sequences: Sequence[str]) -> None:
+    """Even where every sequence is optional, a case needs one."""
+    entries, survey.entries = survey.entries, []
+    for entry in entries:
+        if entry.cells.keys().isdisjoint(sequences):
+            survey.leave_out(entry.case_id, LeftOut(f"no {', '.join(sequences)}"))
+        else:
+            survey.entries.append(entry)
 
 
 def _existing_folder(path: Path) -> Path:
@@ -85,40 +121,17 @@ def _existing_file(path: Path) -> Path:
     return path.expanduser()
 
 
-def _labels(entries: Sequence[Entry], task: Task) -> list[str | None]:
-    """Each entry's class. Every unknown or contradicted label is reported at once."""
-    labels, problems = [], []
-    for entry in entries:
-        sources = {record.place: {**record.cells, **entry.facts} for record in entry.records}
-        said: dict[str, str] = {}
-        for place, cells in (sources or {"its files": dict(entry.facts)}).items():
-            try:
-                if label := task.label(cells):
-                    said.setdefault(label, place)
-            except UserError as error:
-                problems.append(f"{place} (case {entry.case_id}): {error}")
-        if len(said) > 1:
-            problems.append(f"case {entry.case_id}: " + " but ".join(f"{at} says {it}" for it, at in said.items()))
-        labels.append(next(iter(said), None))
-    if problems:
-        raise UserError(f"The labels for --task {task.name} have {len(problems)} problem(s):{listing(problems)}")
-    return labels
+def _row(entry: Entry, label: str | None, folder: Path) -> dict[str, str]:
+    known = [entry.facts, *(record.cells for record in entry.records)]
+    domain = first_given(known, "domain", "site", "field_strength")
+    cells = {name: _relative(cell, folder) if isinstance(cell, Path) else cell for name, cell in entry.cells.items()}
+    return {"case_id": entry.case_id, "patient_id": entry.patient_id, "label": label or "", "domain": domain} | cells
 
 
-def _table(entries: Sequence[Entry], labels: Sequence[str | None], task: Task, folder: Path) -> pd.DataFrame:
-    rows = []
-    for entry, label in zip(entries, labels, strict=True):
-        known = [entry.facts, *(record.cells for record in entry.records)]
-        domain = first_given(known, "domain", "site", "field_strength")
-        cells = {
-            name: _relative(cell, folder) if isinstance(cell, Path) else cell for name, cell in entry.cells.items()
-        }
-        rows.append(
-            {"case_id": entry.case_id, "patient_id": entry.patient_id, "label": label, "domain": domain} | cells
-        )
-    table = pd.DataFrame(rows).fillna("")
-    order = dict.fromkeys(["case_id", "patient_id", *task.sequences, *LESION_COLUMNS, *table])
-    return table[[name for name in order if name in table and (name == "label" or table[name].ne("").any())]]
+def _table(rows: Sequence[Mapping[str, str]], sequences: Sequence[str]) -> pd.DataFrame:
+    filled = {"label", *sequences, *(name for row in rows for name, cell in row.items() if cell)}
+    order = dict.fromkeys(["case_id", "patient_id", *sequences, *LESION_COLUMNS, *(n for row in rows for n in row)])
+    return pd.DataFrame(rows, columns=[name for name in order if name in filled]).fillna("")
 
 
 def _relative(path: Path, folder: Path) -> str:
@@ -132,6 +145,6 @@ def _write(output: Path, table: pd.DataFrame, overwrite: bool) -> str:
             write_csv(fresh := Path(scratch, output.name), table)
             if fresh.read_bytes() == output.read_bytes():
                 return f"{output} is up to date."
-        raise UserError(f"{output} exists, and differs. Name another file with --output, or add --overwrite true.")
+        raise UserError(f"{output} exists, and differs. ScanName another file with --output, or add --overwrite true.")
     write_csv(output, table)
     return f"Wrote {output}."

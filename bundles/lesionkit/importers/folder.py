@@ -1,21 +1,21 @@
 """A plain folder with one subfolder a case, whose files are recognised by their names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from lesionkit.errors import listing
 from lesionkit.importers.folder_table import by_case, patients_of, read_own_tables
-from lesionkit.importers.records import first_given
+from lesionkit.importers.records import agreed
 from lesionkit.importers.search import is_hidden, is_volume, one_each, walk
 from lesionkit.importers.series_names import by_column
-from lesionkit.importers.survey import Cohort, Entry, LeftOut, Request, Survey
-from lesionkit.importers.tasks import PROSTATE, TASKS
+from lesionkit.importers.survey import Entry, Importer, ImportRequest, LeftOut, Survey
+from lesionkit.importers.tasks import BRAIN, PROSTATE, TASKS
 
 _POINTS = ("point_lps", "point_ras")
 _COPIED = (*_POINTS, "mask_value", "split", "fold")
 
 
-def _survey(request: Request) -> Survey:
+def _survey(request: ImportRequest) -> Survey:
     survey = Survey(read_own_tables(request))
     folders = {
         path.name: path for path in sorted(request.folder.iterdir()) if path.is_dir() and not is_hidden(path.name)
@@ -24,15 +24,15 @@ def _survey(request: Request) -> Survey:
     patients = patients_of({case: rows for case, rows in records.items() if case in folders})
     names_patients = any("patient_id" in record.cells for record in survey.records)
     for case, folder in folders.items():
-        rows = [record.cells for record in records.get(case, [])]
+        copied = {column: agreed(records.get(case, []), column) for column in _COPIED}
         try:
-            files = _files(folder, request.task.sequences, has_point=bool(first_given(rows, *_POINTS)))
+            files = _files(folder, request, has_point=any(copied[column] for column in _POINTS))
             if names_patients and case not in patients:
                 raise LeftOut("no table says who the patient is")
         except LeftOut as why:
             survey.leave_out(case, why)
             continue
-        cells: dict[str, str | Path] = {**files, **{column: first_given(rows, column) for column in _COPIED}}
+        cells: dict[str, str | Path] = {**files, **copied}
         survey.entries.append(Entry(case, patients.get(case, case), cells, records.get(case, [])))
     for case in records:
         if case not in folders:
@@ -45,15 +45,14 @@ def _survey(request: Request) -> Survey:
     return survey
 
 
-def _files(folder: Path, sequences: Sequence[str], has_point: bool) -> dict[str, Path]:
+def _files(folder: Path, request: ImportRequest, has_point: bool) -> dict[str, Path]:
     names = {path: path.name for path in _scans(folder)}
-    candidates = by_column(names, sequences, folder.name)
-    if not candidates["mask"] and sequences == PROSTATE and has_point:
-        del candidates["mask"]
+    found = by_column(names, request.sequences, folder.name)
+    is_prostate = request.task.sequences == PROSTATE or {*BRAIN, *PROSTATE} & {*request.sequences} == {*PROSTATE}
     try:
-        return one_each(candidates)
+        return one_each(found, [*request.optional_sequences, *(["mask"] if is_prostate and has_point else [])])
     except LeftOut as why:
-        unknown = sorted(names[path] for path in names.keys() - set().union(*candidates.values()))
+        unknown = sorted(names[path] for path in names.keys() - set().union(*found.values()))
         raise LeftOut(why.reason, why.detail or (f"not recognised: {', '.join(unknown)}" if unknown else "")) from None
 
 
@@ -66,7 +65,7 @@ def _scans(folder: Path) -> Iterator[Path]:
             yield parent
 
 
-FOLDER = Cohort(
+FOLDER = Importer(
     _survey,
     list(TASKS),
     example="CASE/flair.nii.gz",

@@ -3,44 +3,37 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from lesionkit.cohort.columns import COLUMN_SPELLINGS, Columns
+from lesionkit.cohort.columns import COLUMN_SPELLINGS
 from lesionkit.cohort.manifest import refuse_possible_patients
 from lesionkit.cohort.patients import ambiguous_ids, patient_key, require_patient
-from lesionkit.cohort.tables import Table
 from lesionkit.errors import UserError, listing
-from lesionkit.importers.records import Record, find_tables, records_of
-from lesionkit.importers.survey import Request
+from lesionkit.importers.column_names import LabelColumns
+from lesionkit.importers.records import TableRow, find_tables, records_of
+from lesionkit.importers.survey import ImportRequest
 
 
-class _LabelColumns(Columns):
-    """A manifest's columns, in a table that names no files."""
-
-    def require_complete(self, table: Table, places: Mapping[str, int]) -> None:
-        pass
-
-
-def read_own_tables(request: Request) -> list[Record]:
+def read_own_tables(request: ImportRequest) -> list[TableRow]:
     """The patient's and the split's columns are found as a manifest's are."""
     columns = dict(request.columns)
-    own = {"patient_id": columns.pop("patient_id")} if _LabelColumns((), columns).each_case_is_a_patient else {}
+    own = {"patient_id": columns.pop("patient_id")} if LabelColumns((), columns).each_case_is_a_patient else {}
     found = []
     for table, places in find_tables(request.tables, "case_id", [COLUMN_SPELLINGS["case_id"], "id"], columns):
         chosen = {name: table.header[places[name]] for name in {"case_id", *columns} & places.keys()}
         places.pop("patient_id", None)
-        found.append((table, _LabelColumns((), chosen | own).places(table) | places))
+        found.append((table, LabelColumns((), chosen | own).places(table) | places))
     if not any("patient_id" in places for _, places in found):
         for table, places in found:
-            read = {places[name] for name in places.keys() & _LabelColumns(()).known.keys()}
+            read = {places[name] for name in places.keys() & LabelColumns(()).known.keys()}
             unused = {
                 index: header or f"column {index + 1}" for index, header in enumerate(table.header) if index not in read
             }
             refuse_possible_patients(table, unused, table.column(places["case_id"]))
-    return records_of(found)
+    return records_of(found, "case_id")
 
 
-def by_case(records: Sequence[Record], folders: Collection[str]) -> dict[str, list[Record]]:
+def by_case(records: Sequence[TableRow], folders: Collection[str]) -> dict[str, list[TableRow]]:
     """The rows about each case, under its subfolder's name if it has one. A spreadsheet makes 7 of the name 007."""
-    found: dict[str, list[Record]] = defaultdict(list)
+    found: dict[str, list[TableRow]] = defaultdict(list)
     alike = _by_key(folders)
     for table in dict.fromkeys(record.table for record in records):
         rows = [record for record in records if record.table == table]
@@ -63,7 +56,7 @@ def _by_key(names: Iterable[str]) -> dict[str, set[str]]:
     return groups
 
 
-def patients_of(cases: Mapping[str, Sequence[Record]]) -> dict[str, str]:
+def patients_of(cases: Mapping[str, Sequence[TableRow]]) -> dict[str, str]:
     """The patient of each case that is in a table of patients. Every doubt is reported at once."""
     patients: dict[str, str] = {}
     problems = []

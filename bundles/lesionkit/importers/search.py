@@ -1,9 +1,9 @@
-"""Finding a cohort's files, however deep its archive put them."""
+"""MarkedPoint a cohort's files, however deep its archive put them."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from lesionkit.imaging.loading import VOLUME_SUFFIXES
@@ -57,12 +57,12 @@ def matching(volumes: Sequence[Path], case: str, templates: Sequence[str]) -> li
     return []
 
 
-def one_each(candidates: Mapping[str, Sequence[Path]]) -> dict[str, Path]:
-    """The one file of each column. A case with none, or with a choice, is left out."""
+def one_each(candidates: Mapping[str, Sequence[Path]], optional: Collection[str] = ()) -> dict[str, Path]:
+    """The one file of each column. A case with a choice is left out, as is one with none, unless that is `optional`."""
     for column, paths in candidates.items():
         if len(paths) > 1:
             common = os.path.commonpath(paths)
             raise LeftOut(f"several files could be {column}", " or ".join(str(p.relative_to(common)) for p in paths))
-    if missing := [column for column, paths in candidates.items() if not paths]:
+    if missing := [column for column, paths in candidates.items() if not paths and column not in optional]:
         raise LeftOut(f"no {', '.join(missing)}")
-    return {column: paths[0] for column, paths in candidates.items()}
+    return {column: paths[0] for column, paths in candidates.items() if paths}

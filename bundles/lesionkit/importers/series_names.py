@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
 from lesionkit.cohort.columns import column_name
+from lesionkit.cohort.tables import plain_name
 from lesionkit.importers.search import VOLUME_SUFFIX
 
 Item = TypeVar("Item")
 
 _SEQUENCES = ("flair", "t2", "t1", "t1c", "adc")
+_OTHER_ENDINGS = {"dwi": ["hbv"]}
 _AGENT = r"(ce|gd|gad\w*|km|mdc|con|[ck]ontrast\w*|enhanced|dotarem|clariscan|magnevist|omniscan|(multi|pro)hance)"
 _WITHOUT = r"(pre|non|no|un|without|wo|w o|ohne|vor|sans|sin|senza|zonder)"
 _EVENT = r"(op|operative|treatment|therapy|surgery|surgical|resection|biopsy|rt|radiation|proc\w*)"
@@ -49,12 +51,13 @@ _REWRITES = (
 )
 
 
-def sequence_named(name: str, agent: bool = False, adc: bool = False) -> str | None:
-    """One of flair, t2, t1, t1c, adc and mask, or None for any other name, or a doubtful one.
+def sequence_named(name: str, agent: bool = False, adc: bool = False, sequences: Collection[str] = ()) -> str | None:
+    """One of flair, t2, t1, t1c, adc, mask and a model's `sequences`, or None for any other name, or a doubtful one.
 
     A header may add that a contrast `agent` was given, or that the image is an `adc`.
     """
-    return _sequence(_words(name), agent, adc)
+    words = _words(name)
+    return _own_sequence(name, words, sequences, adc) or _sequence(words, agent, adc)
 
 
 def names_a_scan(name: str) -> bool:
@@ -66,14 +69,34 @@ def by_column(names: Mapping[Item, str], sequences: Collection[str], case: str =
     """The candidates for each of `sequences`, and for `mask`, among the files of one case."""
     # The case's own name goes first, because it may hold a word such as T1, for a time point.
     words = {item: _after(_words(case), _words(name)) for item, name in names.items()}
-    stem = _shared_stem(words.values(), sequences)
+    stem = _shared_stem(words.values(), [name for name in sequences if name in _SEQUENCES])
     found: dict[str, list[Item]] = {column: [] for column in (*sequences, "mask")}
-    own = [name for name in sequences if name not in _SEQUENCES]
-    for item, name in words.items():
-        column = _sequence(_after(stem, name)) or _ending(name, own)[1]
-        if column in found:
+    for item, name in names.items():
+        rest = _after(stem, words[item])
+        if (column := _own_sequence(name, rest, sequences) or _sequence(rest)) in found:
             found[column].append(item)
     return found
+
+
+def absence_notes(sequences: Iterable[str], found: Collection[str]) -> list[str]:
+    """An optional sequence may only seem to be absent, because its name was not recognised."""
+    return [f"no scan was taken as {name}, so the model did without it" for name in sequences if name not in found]
+
+
+def _own_sequence(name: str, words: str, sequences: Collection[str], adc: bool = False) -> str | None:
+    """Of the `sequences` that have no rules here, the longest that `name` ends in."""
+    plain = "_" + plain_name(re.sub(f"{VOLUME_SUFFIX}$", "", name.lower()))
+    fitting = [
+        one
+        for one in sequences
+        if one not in _SEQUENCES and plain.endswith(tuple(f"_{end}" for end in (one, *_OTHER_ENDINGS.get(one, ()))))
+    ]
+    if not fitting:
+        return None
+    own = max(fitting, key=len)
+    also_says = _meanings(words) - _meanings(_words(own))
+    made_from_it = also_says & {"mask", "not a scan"} or (own == "dwi" and (adc or "adc" in also_says))
+    return None if made_from_it else own
 
 
 def _words(name: str) -> str:
@@ -136,6 +159,8 @@ def _ending(words: str, sequences: Collection[str]) -> tuple[str, str | None]:
 
 def _shared_stem(names: Iterable[str], sequences: Collection[str]) -> str:
     """Words that stand before every one of the sequences name the case, whatever else they could mean."""
+    if len(sequences) < 2:  # That would make a plain T1 of post_t1.
+        return ""
     endings = defaultdict(set)
     for name in names:
         stem, sequence = _ending(name, sequences)

@@ -5,18 +5,20 @@ from collections.abc import Iterator, Sequence
 
 from lesionkit.cohort.patients import patient_key
 from lesionkit.errors import listing
-from lesionkit.importers.survey import Cohort, Survey
-from lesionkit.importers.tasks import Task
+from lesionkit.importers.labelling import Labelling
+from lesionkit.importers.survey import Importer, Survey
 
-_EXAMPLES = 3
+_EXAMPLES, _CLASSES = 3, 20
 
 
-def found_lines(cohort: Cohort, task: Task, survey: Survey, labels: Sequence[str | None]) -> Iterator[str]:
+def found_lines(cohort: Importer, labelling: Labelling, survey: Survey, labels: Sequence[str | None]) -> Iterator[str]:
     patients = {patient_key(entry.patient_id) for entry in survey.entries}
     yield f"Found {len(survey.entries)} case(s) of {len(patients)} patient(s)."
     counts = Counter(labels)
-    classes = ", ".join(f"{counts[name]} {name}" for name in task.labels.classes)
-    yield f"Labels for {task.name}: {classes}, {counts[None]} unlabelled."
+    classes = labelling.classes or sorted(filter(None, counts))
+    shown = [f"{counts[name]} {name}" for name in classes[:_CLASSES]] + ["…"] * (len(classes) > _CLASSES)
+    how = "" if labelling.classes else ", copied as typed"
+    yield f"Labels for {labelling.name}{how}: {', '.join([*shown, f'{counts[None]} unlabelled'])}."
     if not any(labels):
         yield f"No case has a label. Labels come from {cohort.label_tables}."
     used = Counter(record.table for record in {record for entry in survey.entries for record in entry.records})
@@ -24,6 +26,12 @@ def found_lines(cohort: Cohort, task: Task, survey: Survey, labels: Sequence[str
         yield f"{table.name}: {used[table]} of its {rows} rows are about these cases."
     if survey.records and (absent := [entry.case_id for entry in survey.entries if not entry.records]):
         yield f"{len(absent)} case(s) are in no table: {_some(absent)}"
+
+
+def lacking_lines(survey: Survey, optional_sequences: Sequence[str]) -> Iterator[str]:
+    for name in optional_sequences:
+        if lacking := [entry.case_id for entry in survey.entries if name not in entry.cells]:
+            yield f"{len(lacking)} case(s) have no {name}, and a blank cell: {_some(lacking)}"
 
 
 def left_out_lines(survey: Survey) -> Iterator[str]:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lesionkit.importers.records import Record
-from lesionkit.importers.tasks import Task
+from lesionkit.importers.records import TableRow
+from lesionkit.importers.tasks import LabelSource
 
 
 class LeftOut(Exception):
@@ -18,13 +18,16 @@ class LeftOut(Exception):
 
 
 @dataclass(frozen=True)
-class Request:
+class ImportRequest:
     folder: Path
-    task: Task
+    task: LabelSource
+    sequences: Sequence[str]
     tables: Sequence[Path] = ()
     masks: Path | None = None
     time_points: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)
+    optional_sequences: Sequence[str] = ()
+    classes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Entry:
     case_id: str
     patient_id: str
     cells: Mapping[str, str | Path]
-    records: Sequence[Record] = ()
+    records: Sequence[TableRow] = ()
     """The rows of the tables that are about it."""
     facts: Mapping[str, str] = field(default_factory=dict)
     """What is known with no table, under the tables' column names."""
@@ -42,7 +45,7 @@ class Entry:
 
 @dataclass
 class Survey:
-    records: Sequence[Record]
+    records: Sequence[TableRow]
     entries: list[Entry] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     notes: list[str] = field(default_factory=list)
@@ -52,8 +55,8 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Cohort:
-    survey: Callable[[Request], Survey]
+class Importer:
+    survey: Callable[[ImportRequest], Survey]
     tasks: Sequence[str]
     """The first is the default."""
     example: str
@@ -61,4 +64,8 @@ class Cohort:
     label_tables: str
     """Where its labels are, for when none is found."""
     options: Sequence[str] = ()
-    """The optional fields of `Request` that it heeds."""
+    """The optional fields of `ImportRequest` that it heeds."""
+    sequences: Sequence[str] = ()
+    """All that it has. With none, any name will do."""
+    not_clinical: str = ""
+    """A pattern for the columns of its tables that are not about a case, and so are not kept."""

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from lesionkit.bundle_folders import IDH, STAGE2, TUMOR_TYPE, bundle_folder, make_importable
-from lesionkit.cohort.labels import Labels, tidy
+from lesionkit.bundle_folders import IDH, STAGE2, TUMOR_TYPE, bundle_script
+from lesionkit.cohort.labels import Labels
 from lesionkit.importers.records import first_given
+from lesionkit.spec.spelling import tidy
 
 Cells = Mapping[str, str]
 
@@ -18,11 +19,12 @@ _CODELETION = Labels(("intact", "codeleted"), {"intact": "non-?codel(eted)?", "c
 
 
 @dataclass(frozen=True)
-class Task:
+class LabelSource:
     name: str
+    column: str
+    """The tables' column that is named after it."""
     sequences: Sequence[str]
     bundle: str
-    script: str
     label_cells: Callable[[Cells], Cells]
     """From a table's row to what a manifest's row would say."""
     other_classes: Sequence[str] = ()
@@ -30,8 +32,7 @@ class Task:
 
     @cached_property
     def labels(self) -> Labels:
-        make_importable(bundle_folder(self.bundle))
-        script = importlib.import_module(f"scripts.{self.script}")
+        script = importlib.import_module(bundle_script(self.bundle))
         return script.labels(self.other_classes or script.CLASSES)
 
     def label(self, cells: Cells) -> str | None:
@@ -67,15 +68,16 @@ def _significance(cells: Cells) -> Cells:
     return {**cells, "label": first_given([cells], "significance", "label")}
 
 
-_GLIOMA, _LESION = (IDH, "idh_bundle"), (STAGE2, "stage2_bundle")
-TASKS: dict[str, Task] = {
+TASKS: dict[str, LabelSource] = {
     task.name: task
     for task in (
-        Task("idh", BRAIN, *_GLIOMA, _idh),
-        Task("subtypes", BRAIN, *_GLIOMA, _subtype, ("glioblastoma", "astrocytoma", "oligodendroglioma")),
-        Task("tumor_type", BRAIN, TUMOR_TYPE, "tumor_type_bundle", _tumor_type),
-        Task("risk", PROSTATE, *_LESION, _risk),
-        Task("significance", PROSTATE, *_LESION, _significance, ("insignificant", "significant")),
+        LabelSource("idh", "idh", BRAIN, IDH, _idh),
+        LabelSource(
+            "subtypes", "diagnosis", BRAIN, IDH, _subtype, ("glioblastoma", "astrocytoma", "oligodendroglioma")
+        ),
+        LabelSource("tumor_type", "tumor_type", BRAIN, TUMOR_TYPE, _tumor_type),
+        LabelSource("risk", "risk", PROSTATE, STAGE2, _risk),
+        LabelSource("significance", "significance", PROSTATE, STAGE2, _significance, ("insignificant", "significant")),
     )
 }
 BRAIN_TASKS = [name for name, task in TASKS.items() if task.sequences == BRAIN]

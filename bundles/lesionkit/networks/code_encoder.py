@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
-
 from lesionkit.networks.hybrid_blocks import Conv, NormAct, ResidualBlock
+from torch import Tensor, nn
 
 COLLAPSED_BELOW = 0.1
 """A codebook with under this share of its codes in use has collapsed."""

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
-
+from lesionkit.networks.fusion import WithCovariates
 from lesionkit.networks.layout import guard_layout
+from torch import Tensor, nn
 
 
 class Ensemble(nn.Module):
@@ -19,15 +19,39 @@ class Ensemble(nn.Module):
         self.members = nn.ModuleList(members)
         self.flips = flips
         self.votes = nn.Identity()  # A place to hook, for those who want each member's probabilities.
-        guard_layout(self)
+        for network in (*members, self):
+            guard_layout(network)
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.votes(self.member_probabilities(image)).mean(dim=1).clamp_min(1e-30).log()
-
-    def member_probabilities(self, image: Tensor) -> Tensor:
-        """(batch, members, classes)."""
-        views = [image, image.flip(2), image.flip(3), image.flip(2, 3)] if self.flips else [image]
-        probabilities = []
+        logits = []
         for member in self.members:
-            probabilities.append(torch.stack([member(view).softmax(dim=1) for view in views]).mean(dim=0))
-        return torch.stack(probabilities, dim=1)
+            logits.append(torch.stack([member(view) for view in self._views(image)]))
+        return self._averaged(logits)
+
+    def _views(self, image: Tensor) -> list[Tensor]:
+        return [image, image.flip(2), image.flip(3), image.flip(2, 3)] if self.flips else [image]
+
+    def _averaged(self, logits: list[Tensor]) -> Tensor:
+        """Each member's are (views, batch, classes). The votes are (batch, members, classes)."""
+        votes = torch.stack([own.softmax(dim=2).mean(dim=0) for own in logits], dim=1)
+        return self.votes(votes).mean(dim=1).clamp_min(1e-30).log()
+
+
+class EnsembleWithCovariates(Ensemble):
+    def forward(self, image: Tensor, covariates: Tensor | None = None) -> Tensor:
+        logits = []
+        for member in self.members:
+            logits.append(torch.stack([member(view, covariates) for view in self._views(image)]))
+        return self._averaged(logits)
+
+
+def ensemble_of(members: Sequence[nn.Module], flips: bool = False) -> Ensemble:
+    return (EnsembleWithCovariates if takes_covariates(members[0]) else Ensemble)(members, flips)
+
+
+def members_of(network: nn.Module) -> list[nn.Module]:
+    return list(network.members) if isinstance(network, Ensemble) else [network]
+
+
+def takes_covariates(network: nn.Module) -> bool:
+    return isinstance(members_of(network)[0], WithCovariates)

@@ -69,6 +69,12 @@ class NormAct(nn.Module):
         return values[:, None].expand(-1, self.slices, -1).flatten(0, 1)[:, :, None, None].to(planes.dtype)
 
 
+def _unshared(layer: nn.Module, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """`MonaiAlgo` may hand a weight back reshaped. With one input channel that is a view, which torch cannot copy."""
+    if (name := f"{prefix}weight") in state:
+        state[name] = state[name].clone()
+
+
 class Conv(nn.Module):
     """`size` × `size` in the plane, and `size` through it if `through_plane`."""
 
@@ -81,6 +87,8 @@ class Conv(nn.Module):
         self.conv.never_thin = slices > 3  # type: ignore[assignment]  # See `training_precision`.
         nn.init.kaiming_normal_(self.conv.weight, SLOPE)
         self.conv.to(memory_format=torch.channels_last_3d if through_plane else torch.channels_last)  # type: ignore[call-overload]
+        if inputs == 1:
+            self.conv.register_load_state_dict_pre_hook(_unshared)
 
     def forward(self, planes: Tensor) -> Tensor:
         if self.through_plane:

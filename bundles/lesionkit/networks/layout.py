@@ -21,7 +21,9 @@ def guard_layout(network: nn.Module, settings: object = None) -> None:
 
 
 def _check_layout(network: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    if int(state.get(prefix + "layout", network.own_layout)) != network.own_layout:
+    own = torch.tensor(network.own_layout)
+    given, state[prefix + "layout"] = state.get(prefix + "layout", own), own
+    if abs(int(given) - int(own)) > 1e-6 * int(own) + 1:  # Averaging over hospitals, in float32, rounds it.
         raise ValueError(
             "These weights were trained with another network or other sizes. "
             'Give monai.bundle.load the argument workflow_type="inference", which builds the network that was trained.'

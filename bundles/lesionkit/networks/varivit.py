@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-
 from lesionkit.networks.head import contributions, recording_inputs
 from lesionkit.networks.layout import guard_layout
+from lesionkit.networks.offers import Classifier, HasPositionTable, MapsAttention, Readout, TakesPaddedBatches
 from lesionkit.networks.positions import CenterAndSelect, grid_coordinates
 from lesionkit.networks.transformer import Block, PatchEmbedding, init_linear, patchify
+from torch import Tensor, nn
 
 
 def largest_side(crop_sizes: Sequence[int], voxel_mm: float, patch_size: int) -> int:
@@ -22,7 +22,7 @@ def largest_side(crop_sizes: Sequence[int], voxel_mm: float, patch_size: int) ->
     return max(sides)
 
 
-class VariViT(nn.Module):
+class VariViT(Classifier, TakesPaddedBatches, MapsAttention, HasPositionTable):
     """Takes any box whose sides are multiples of `patch_size`, up to `max_side` voxels.
 
     Crops of mixed sizes share one pass when they are padded at their far ends and `sides` (batch, 3) gives their
@@ -30,8 +30,6 @@ class VariViT(nn.Module):
     """
 
     capturable = True
-
-    takes_padded_batches = True
 
     def __init__(
         self,
@@ -101,13 +99,13 @@ class VariViT(nn.Module):
         grid = self.max_side // self.patch_size
         return self.positions(grid_coordinates(grid, grid, grid), torch.tensor([[grid] * 3]))[0]
 
-    def attention(self, image: Tensor) -> Tensor:
+    def attention(self, image: Tensor, readout: Readout) -> Tensor:
         """(batch, 1, x, y, z): the attention on each patch, weighted by the size of its effect on the answer."""
         blocks: list[Any] = list(self.blocks)
         with torch.enable_grad(), recording_inputs(*(block.norm1 for block in blocks)) as inputs:
             traced = image.detach().requires_grad_()
             tokens, real, bias = self.embed(traced, None)
-            (effects,) = contributions(self.head(self.encode(tokens, real, bias)), [traced])
+            (effects,) = contributions(readout(self.head(self.encode(tokens, real, bias))), [traced])
         layers = [block.attn.weights(block.norm1(given), bias) for block, given in zip(blocks, inputs, strict=True)]
         weighted = self._rolled_out(layers) * patchify(effects, self.patch_size).sum(dim=-1).abs().clamp_min(1e-20)
         return weighted[:, None].unflatten(-1, [side // self.patch_size for side in image.shape[2:]])

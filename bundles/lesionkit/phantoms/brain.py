@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-
 from lesionkit.imaging.nifti import write_nifti
 from lesionkit.imaging.volume import Grid
 from lesionkit.phantoms.fields import coordinates, radius, scanned, texture

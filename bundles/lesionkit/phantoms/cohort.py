@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
-
 from lesionkit.bundle_folders import IDH, STAGE1, STAGE2, TUMOR_TYPE
 from lesionkit.errors import UserError, choice
 from lesionkit.files import write_csv
 from lesionkit.parallel import on_all_cores
 from lesionkit.phantoms import brain, prostate
+from tqdm import tqdm
 
 CLASSES = {
     IDH: ("wildtype", "mutant"),
@@ -53,13 +52,6 @@ def _write_patient(
         paths = brain.write_brain(folder / names[0], labels[0], turn % 3, rng)
     files = {name: path.relative_to(folder).as_posix() for name, path in paths.items()}
     return [
-        {
-            "case_id": name,
-            "patient_id": names[0],
-            **files,
-            **lesion,
-            "label": label,
-            "domain": ("1.5T", "3T")[turn % 2],
-        }
+        {"case_id": name, "patient_id": names[0], **files, **lesion, "label": label, "domain": ("1.5T", "3T")[turn % 2]}
         for name, label, lesion in zip(names, labels, lesions, strict=True)
     ]

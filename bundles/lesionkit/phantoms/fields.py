@@ -1,9 +1,8 @@
 """Smooth shapes and textures for phantoms."""
 
 import numpy as np
-from scipy import ndimage
-
 from lesionkit.imaging.volume import Grid
+from scipy import ndimage
 
 Coordinates = list[np.ndarray]
 

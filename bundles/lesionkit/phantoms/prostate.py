@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
-
 from lesionkit.imaging.nifti import write_nifti
 from lesionkit.imaging.volume import Grid
 from lesionkit.phantoms.fields import coordinates, radius, scanned, texture
+from scipy.spatial.transform import Rotation
 
 # Intensities in T2 and ADC.
 _FAT, _RECTUM, _PERIPHERAL, _TRANSITION = (0.6, 0.1), (0.1, 0.05), (0.85, 0.95), (0.6, 0.85)

@@ -7,13 +7,13 @@ from typing import Concatenate, ParamSpec
 
 import numpy as np
 import pandas as pd
+from lesionkit.evaluation.outcomes import Outcomes
+from lesionkit.spec.record import TrainingSummary
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix, roc_curve
-
-from lesionkit.evaluation.outcomes import Outcomes
 
 Arguments = ParamSpec("Arguments")
 
@@ -85,15 +85,15 @@ def calibration(axes: Axes, outcomes: Outcomes, classes: Sequence[str]) -> None:
 
 
 @chart
-def learning_curves(axes: Axes, trainings: Mapping[str, dict], name: str, title: str) -> None:
+def learning_curves(axes: Axes, trainings: Mapping[str, TrainingSummary], name: str, title: str) -> None:
     """One line a model, with a dot on the epoch that was kept."""
     for model, training in trainings.items():
-        history = pd.DataFrame(training["history"]).dropna(subset=name)
+        history = pd.DataFrame(training.history).dropna(subset=name)
         (line,) = axes.plot(
             history["epoch"], history[name], linewidth=1.2, label=_text(model) if len(trainings) > 1 else None
         )
-        if training["best"].get(name) is not None:
-            axes.plot(training["best"]["epoch"], training["best"][name], "o", color=line.get_color())
+        if (epoch := training.best.get("epoch")) and (value := training.best.get(name)) is not None:
+            axes.plot(epoch, value, "o", color=line.get_color())
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="Epoch", ylabel=title)
 

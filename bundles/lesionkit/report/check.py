@@ -6,7 +6,7 @@ from pathlib import Path
 from lesionkit.cohort.case import Case
 from lesionkit.imaging.dataset import CropDataset
 from lesionkit.parallel import in_threads
-from lesionkit.report.page import Page, Picture, Section, Table
+from lesionkit.report.page import Page, PageTable, Picture, Section
 from lesionkit.report.sections import crop_strip
 
 _CASES_A_PAGE = 500
@@ -35,6 +35,6 @@ def write_check_pages(
         sections = [Section("Crops", [key], pictures=list(in_threads(picture, cases[start : start + _CASES_A_PAGE])))]
         if problems and start == 0:
             sections.insert(
-                0, Section("Errors", tables=[Table(["Case", "Cause"], list(problems.items()), numeric=False)])
+                0, Section("Errors", tables=[PageTable(["Case", "Cause"], list(problems.items()), numeric=False)])
             )
         Page("check", answer, sections=sections, links=links).write(folder / file)

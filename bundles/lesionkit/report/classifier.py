@@ -2,12 +2,13 @@
 
 import numpy as np
 import torch
-
-from lesionkit.evaluation.calibration import PATIENTS_FOR_TEMPERATURE
 from lesionkit.evaluation.outcomes import Outcomes
-from lesionkit.networks.ensemble import Ensemble
+from lesionkit.learners.calibration import PATIENTS_FOR_TEMPERATURE
+from lesionkit.networks.ensemble import members_of
+from lesionkit.networks.fusion import image_network
+from lesionkit.networks.offers import HasPositionTable
 from lesionkit.report import charts, score_tables
-from lesionkit.report.page import Page, Picture, Section, Table, number, with_spread
+from lesionkit.report.page import Page, PageTable, Picture, Section, number, with_spread
 from lesionkit.report.score_tables import estimate
 from lesionkit.report.sections import ReportContent, cohort_section, crop_strip, learning_section, settings_section
 
@@ -91,21 +92,11 @@ def _robustness(content: ReportContent) -> list[Section]:
 def _decisions(content: ReportContent) -> Section:
     classes, rows = content.metrics["classes"], []
     for name, record in zip(content.member_names, content.model.records, strict=True):
-        calibration = record["calibration"]
-        temperature = (
-            "off"
-            if not calibration
-            else number(calibration["temperature"])
-            if calibration["temperature_fitted"]
-            else "not fitted"
-        )
+        calibration = record.calibration
+        fitted = calibration and calibration.temperature_fitted and number(calibration.temperature)
+        temperature = fitted or ("not fitted" if calibration else "off")
         rows.append(
-            [
-                name,
-                record["training"]["best"].get("epoch", "last"),
-                temperature,
-                *map(number, record["operating_point"]),
-            ]
+            [name, record.training.best.get("epoch", "last"), temperature, *map(number, record.operating_point)]
         )
     text = [
         "The prediction is the class whose probability, divided by its operating point, is largest. "
@@ -119,7 +110,7 @@ def _decisions(content: ReportContent) -> Section:
             f"averages {number(spread['mean'])} and reaches {number(spread['max'])}."
         )
     header = ["Model", "Epoch kept", "Temperature", *(f"Operating point: {name}" for name in classes)]
-    return Section("Decisions", text, [Table(header, rows)])
+    return Section("Decisions", text, [PageTable(header, rows)])
 
 
 def _insides(content: ReportContent) -> list[Section]:
@@ -151,10 +142,9 @@ def _insides(content: ReportContent) -> list[Section]:
                     own,
                 )
             )
-    network = content.model.first_member().network()
-    network = network.members[0] if isinstance(network, Ensemble) else network
+    network = image_network(members_of(content.model.first_member().network())[0])
     with torch.no_grad():
-        table = network.position_table() if hasattr(network, "position_table") else None  # type: ignore[operator]
+        table = network.position_table() if isinstance(network, HasPositionTable) else None
     if table is not None and table.any():
         pictures.append(
             Picture(charts.position_similarity(table.detach().numpy()), "Similarity of the position embeddings")
@@ -174,7 +164,7 @@ def _mistakes(content: ReportContent, outcomes: Outcomes) -> Section:
         )
         for case, row in zip(content.cases(worst["case_id"]), worst.itertuples(), strict=True)
     ]
-    shown = f" The middle slice of {', '.join(content.settings['sequences']).upper()}:" if pictures else ""
+    shown = f" The middle slice of {', '.join(content.model.declaration.sequences).upper()}:" if pictures else ""
     return Section(
         "Most confident mistakes",
         [f"{len(wrong)} of {len(confidence)} predictions are wrong.{shown}"],

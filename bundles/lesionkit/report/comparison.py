@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
-from tqdm import tqdm
-
 from lesionkit.evaluation.comparison import ScoredRun, auc_difference, read_runs
 from lesionkit.evaluation.robustness import relative_corruption_error
 from lesionkit.files import write_csv
-from lesionkit.report.page import Page, Section, Table, number, with_interval, with_spread
+from lesionkit.report.page import Page, PageTable, Section, number, with_interval, with_spread
 from lesionkit.report.score_tables import NAMES, estimate, over_models, perturbation_table
 from lesionkit.result_sets import ResultSet
+from tqdm import tqdm
 
 
 def compare(folders: Sequence[Path], output_dir: Path | None = None) -> str:
@@ -42,7 +41,7 @@ def _cell(run: ScoredRun, name: str) -> str:
     return with_spread(spread[0][name], spread[1][name]) if spread else estimate(run.metrics, name)
 
 
-def _scores(runs: Sequence[ScoredRun]) -> Table:
+def _scores(runs: Sequence[ScoredRun]) -> PageTable:
     binary = len(runs[0].metrics["classes"]) == 2
     names = ["auc", "f1", "mcc"] if binary else ["auc", "mcc", "accuracy", "specificity", "precision", "sensitivity"]
     rows = [
@@ -50,10 +49,10 @@ def _scores(runs: Sequence[ScoredRun]) -> Table:
         for run in runs
     ]
     header = ["Run", *(NAMES[name] for name in names), "Training time"]
-    return Table(header, rows, "± is the SD over a study's models. Brackets are 95% intervals over patients")
+    return PageTable(header, rows, "± is the SD over a study's models. Brackets are 95% intervals over patients")
 
 
-def _differences(runs: Sequence[ScoredRun]) -> Table:
+def _differences(runs: Sequence[ScoredRun]) -> PageTable:
     rows = [
         [
             run.name,
@@ -64,24 +63,24 @@ def _differences(runs: Sequence[ScoredRun]) -> Table:
         for run in runs
     ]
     header = ["Run", "Pooled AUC", "Less the reference's", "Parameters"]
-    return Table(header, rows, "The differences have paired 95% intervals over patients")
+    return PageTable(header, rows, "The differences have paired 95% intervals over patients")
 
 
-def _classes(runs: Sequence[ScoredRun]) -> Table:
+def _classes(runs: Sequence[ScoredRun]) -> PageTable:
     names = ["accuracy", "specificity", "precision", "sensitivity", "auc"]
     rows = [
         [run.name, label, *(number(scores[name]) for name in names)]
         for run in runs
         for label, scores in run.metrics["per_class"].items()
     ]
-    return Table(["Run", "Class", *(NAMES[name] for name in names)], rows, "Each class against the rest, pooled")
+    return PageTable(["Run", "Class", *(NAMES[name] for name in names)], rows, "Each class against the rest, pooled")
 
 
 def _aucs(run: ScoredRun, name: str) -> dict[str, float]:
     return {kind: float("nan") if auc is None else auc for kind, auc in run.metrics["robustness"][name].items()}
 
 
-def _corruption(runs: Sequence[ScoredRun]) -> Table:
+def _corruption(runs: Sequence[ScoredRun]) -> PageTable:
     columns = {"All": "auc"} | {label: f"auc_{label}" for label in runs[0].metrics["classes"]}
     rows = [
         [
@@ -93,6 +92,6 @@ def _corruption(runs: Sequence[ScoredRun]) -> Table:
         ]
         for run in runs[1:]
     ]
-    return Table(
+    return PageTable(
         ["Against", *columns], rows, f"Relative corruption error (%) of {runs[0].name}: under 100, it loses less AUC"
     )

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import jinja2
-
 from lesionkit.files import FOLDERS_IN_TEXT, write_text
 
 
 @dataclass
-class Table:
+class PageTable:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     caption: str = ""
@@ -38,7 +37,7 @@ class Picture:
 class Section:
     title: str
     text: Sequence[str] = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[PageTable] = ()
     pictures: Sequence[Picture] = ()
     names_cases: bool = False
 

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from lesionkit.files import replacing
 from matplotlib import colormaps, get_data_path
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
-
-from lesionkit.files import replacing
 
 _OUTLINE = (255, 176, 0)
 _SHEET_TILE, _GAP, _LINE = 232, 8, 26  # In pixels.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lesionkit.report.page import Table, number, with_interval, with_spread
+from lesionkit.report.page import PageTable, number, with_interval, with_spread
 
 NAMES = {
     "auc": "AUC",
@@ -31,7 +31,7 @@ def over_models(metrics: Scores) -> tuple[Scores, Scores] | None:
     return (metrics[f"{prefix}_mean"], metrics[f"{prefix}_sd"]) if f"{prefix}_mean" in metrics else None
 
 
-def overall_table(metrics: Scores) -> Table:
+def overall_table(metrics: Scores) -> PageTable:
     spread, names = over_models(metrics), [name for name in NAMES if name in metrics]
     columns = {
         "Pooled (95% interval)" if spread else "Value (95% interval)": [estimate(metrics, name) for name in names]
@@ -40,26 +40,27 @@ def overall_table(metrics: Scores) -> Table:
         columns = {"Mean ± SD": [with_spread(spread[0][name], spread[1][name]) for name in names], **columns}
     if "baseline" in metrics:
         columns["Baseline, pooled" if spread else "Baseline"] = [estimate(metrics["baseline"], name) for name in names]
-    return Table(["Score", *columns], list(zip(map(NAMES.get, names), *columns.values(), strict=True)))
+    return PageTable(["Score", *columns], list(zip(map(NAMES.get, names), *columns.values(), strict=True)))
 
 
-def _rows_table(heading: str, groups: Mapping[str, Scores], names: list[str], caption: str) -> Table:
+def _rows_table(heading: str, groups: Mapping[str, Scores], names: list[str], caption: str) -> PageTable:
     rows = [[group, scores["cases"], *(estimate(scores, name) for name in names)] for group, scores in groups.items()]
-    return Table([heading, "Cases", *(NAMES[name] for name in names)], rows, caption)
+    return PageTable([heading, "Cases", *(NAMES[name] for name in names)], rows, caption)
 
 
-def group_tables(metrics: Scores) -> list[Table]:
+def group_tables(metrics: Scores) -> list[PageTable]:
     against_rest = ["auc", "f1", "sensitivity", "specificity", "precision"]
     tables = [_rows_table("Class", metrics["per_class"], against_rest, "Each class against the rest")]
     names = ["auc", "f1", "mcc", "sensitivity", "specificity"]
+    groups = [(heading, metrics[key]) for key, heading in _GROUPS.items() if key in metrics]
     return tables + [
-        _rows_table(heading, metrics[key], names, "") for key, heading in _GROUPS.items() if key in metrics
+        _rows_table(heading, own, names, "") for heading, own in (*groups, *metrics.get("per_group", {}).items())
     ]
 
 
-def perturbation_table(rows: Mapping[str, Mapping[str, float]], heading: str) -> Table:
+def perturbation_table(rows: Mapping[str, Mapping[str, float]], heading: str) -> PageTable:
     """`rows` maps a name to its AUC under each kind of perturbation."""
     kinds = list(next(iter(rows.values())))
     header = [heading, *("Clean" if kind == "none" else kind.replace("_", " ").capitalize() for kind in kinds)]
     cells = [[name, *(number(aucs[kind]) for kind in kinds)] for name, aucs in rows.items()]
-    return Table(header, cells, "AUC under each perturbation, averaged over its levels")
+    return PageTable(header, cells, "AUC under each perturbation, averaged over its levels")

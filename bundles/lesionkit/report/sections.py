@@ -5,17 +5,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
-
 from lesionkit.cohort.case import Case
+from lesionkit.cohort.groups import grouped
 from lesionkit.evaluation.summary import headline_scores
 from lesionkit.imaging.crop import unpack_outline
 from lesionkit.imaging.dataset import CropDataset
 from lesionkit.imaging.finishing import middle
 from lesionkit.models import TrainedModel, library_versions
 from lesionkit.report import charts
-from lesionkit.report.page import Page, Picture, Section, Table
+from lesionkit.report.page import Page, PageTable, Picture, Section
 from lesionkit.report.pictures import Tile, strip_jpeg
+from lesionkit.spec.names import network_name
 
 _MOST_EXCLUSIONS = 200
 
@@ -30,6 +32,7 @@ class ReportContent:
     embeddings: pd.DataFrame | None = None
     splits: pd.DataFrame | None = None
     robustness: pd.DataFrame | None = None
+    groups: Sequence[str] = ()
 
     @property
     def title(self) -> str:
@@ -37,11 +40,11 @@ class ReportContent:
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        return self.model.record["settings"]
+        return self.model.record.settings
 
     @property
     def member_names(self) -> list[str]:
-        return [record["part"].replace("_", " ", 1) or "model" for record in self.model.records]
+        return [record.part.replace("_", " ", 1) or "model" for record in self.model.records]
 
     def cases(self, ids: Sequence[str]) -> list[Case]:
         by_id = {case.case_id: case for case in self.dataset.data}
@@ -73,33 +76,39 @@ def cohort_section(content: ReportContent) -> Section:
     rows = [(case.patient_id, case.label or "unlabelled", case.domain or "") for case in content.dataset.data]
     cases = pd.DataFrame(rows, columns=["patient", "label", "domain"])
     groups = [("All", cases), *(group for group in cases.groupby("domain") if group[0])]
+    for column, own in grouped(content.dataset.data, content.groups).items():
+        groups += [(f"{column}: {name}", part) for name, part in cases.groupby(np.array([*own.values()]))]
+    for sequence in content.model.declaration.optional_sequences:
+        groups.append((f"Without {sequence}", cases[[sequence not in case.inputs for case in content.dataset.data]]))
     labels = list(content.metrics["classes"]) or sorted(set(cases["label"]))
     counts = [
         [name, len(part), part["patient"].nunique(), *((part["label"] == c).sum() for c in labels)]
         for name, part in groups
     ]
-    tables = [Table(["", "Cases", "Patients", *labels], counts)]
+    tables = [PageTable(["", "Cases", "Patients", *labels], counts)]
     if content.splits is not None:
         sides = pd.crosstab(content.splits["fold"], content.splits["split"]).reindex(columns=["train", "val", "test"])
         by_split = [[name, *sizes] for name, sizes in zip(sides.index, sides.to_numpy().tolist(), strict=True)]
         tables.append(
-            Table(["Split", "Training", "Validation", "Test"], by_split, "No patient is on two sides of a split")
+            PageTable(["Split", "Training", "Validation", "Test"], by_split, "No patient is on two sides of a split")
         )
     excluded = list(content.metrics["excluded"].items())
     if excluded:
         more = f": the first {_MOST_EXCLUSIONS} (metrics.json has all)" if len(excluded) > _MOST_EXCLUSIONS else ""
         tables.append(
-            Table(["Case", "Reason"], excluded[:_MOST_EXCLUSIONS], f"Left out{more}", numeric=False, names_cases=True)
+            PageTable(
+                ["Case", "Reason"], excluded[:_MOST_EXCLUSIONS], f"Left out{more}", numeric=False, names_cases=True
+            )
         )
     return Section("Cohort", [f"Cases of the manifest that were left out: {len(excluded)}."], tables)
 
 
 def learning_section(content: ReportContent, curves: Mapping[str, str]) -> list[Section]:
-    """A packed model has no history, and so no such section."""
+    """A packed model, or one that took no epochs, has no history, and so no such section."""
     trainings = {
-        name: record["training"] for name, record in zip(content.member_names, content.model.records, strict=True)
+        name: record.training for name, record in zip(content.member_names, content.model.records, strict=True)
     }
-    if any("history" not in training for training in trainings.values()):
+    if any(not training.history for training in trainings.values()):
         return []
     pictures = [Picture(charts.learning_curves(trainings, name, title), title) for name, title in curves.items()]
     return [Section("Learning", ["A dot marks the epoch that was kept."], pictures=pictures)]
@@ -107,23 +116,20 @@ def learning_section(content: ReportContent, curves: Mapping[str, str]) -> list[
 
 def settings_section(content: ReportContent) -> Section:
     record = content.model.record
-    training = record["training"]
+    training = record.training
     settings = ", ".join(f"{name} {json.dumps(value)}" for name, value in content.settings.items())
     rows = [
         ("Model", content.model.name),
-        ("Network", f"{record['network']['_target_']}, with {training['parameters']:,} trainable parameters"),
-        (
-            "Training",
-            f"{content.metrics['training_seconds']:.0f} s on {training['device']}, in {training['precision']}",
-        ),
+        ("Network", f"{network_name(record.network)}, with {training.parameters:,} trainable parameters"),
+        ("Training", f"{content.metrics['training_seconds']:.0f} s on {training.device}, in {training.precision}"),
         *(
             (when, ", ".join(f"{name} {version}" for name, version in versions.items()))
-            for when, versions in (("Trained with", record["versions"]), ("Reported with", library_versions()))
+            for when, versions in (("Trained with", record.versions), ("Reported with", library_versions()))
         ),
     ]
     # A user's own settings and components may hold anything.
-    own = [("Settings", settings), *((f"Replaced: {k}", json.dumps(v)) for k, v in record["components"].items())]
+    own = [("Settings", settings), *((f"Replaced: {k}", json.dumps(v)) for k, v in record.components.items())]
     return Section(
         "Settings and versions",
-        tables=[Table([], rows, numeric=False), Table([], own, numeric=False, names_cases=True)],
+        tables=[PageTable([], rows, numeric=False), PageTable([], own, numeric=False, names_cases=True)],
     )

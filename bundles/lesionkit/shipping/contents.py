@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from monai.bundle import ConfigParser
-
 from lesionkit.errors import UserError, listing
 from lesionkit.files import FOLDERS_IN_TEXT, read_json
-from lesionkit.model_files import ONNX, RECORD, TORCHSCRIPT, WEIGHTS
+from lesionkit.spec.storage import ONNX, RECORD, TORCHSCRIPT, WEIGHTS
 from lesionkit.workflows.config import needed_by
-from lesionkit.workflows.runner import INFERENCE, TRAIN
-from lesionkit.workflows.settings import PATHS, WITHOUT_EFFECT_ON_RESULTS
+from lesionkit.workflows.entry import INFERENCE, TRAIN
+from lesionkit.workflows.overrides import PATHS, TRACKING, WITHOUT_EFFECT_ON_RESULTS
+from monai.bundle import ConfigParser
 
 OVERLAYS = (
     *("tiny", "paper", "subtypes", "significance", "cbs", "vanilla_vit", "resnet18", "pix2struct"),
@@ -26,6 +25,7 @@ _PLAIN_FILES = (
     "docs/README.md",
     "configs/metadata.json",
     "configs/logging.conf",
+    "configs/evaluate.json",
     "configs/multi_gpu_train.json",
 )
 _MODEL_FILES = ("large_files.yml", *(f"models/{name}" for name in (WEIGHTS, RECORD, TORCHSCRIPT, ONNX)))
@@ -52,6 +52,12 @@ _READ_BY_WORKFLOWS = (
     "train",
     "validate",
     "evaluator",
+    "learner",
+    "covariates",
+    "optional_sequences",
+    "fixed_ranges",
+    "preprocessing",
+    "dataset",
     "inferer",
     "postprocessing",
 )
@@ -62,14 +68,11 @@ _UNSET: dict[str, Any] = {
     "output_dir": "$str(@bundle_root) + '/eval'",
     "stage1_dir": "$str(@bundle_root) + '/../vqvit_prostate_stage1/models'",
     "cache_dir": {"_target_": "lesionkit.imaging.cache.default_cache_dir"},
-    "device": {"_target_": "lesionkit.training.devices.choose_device"},
+    "device": {"_target_": "lesionkit.compute.devices.choose_device"},
     "columns": {},
     "initial_model": "",
     "members": "auto",
     "overwrite": False,
-    "cases": [],
-    "train_cases": [],
-    "val_cases": [],
 }
 
 
@@ -90,15 +93,24 @@ def overlays(bundle: Path) -> list[Path]:
 
 def impersonal(config: Mapping[str, Any], bundle: Path) -> dict[str, Any]:
     """`config` with the default places, and without any entry that is text and that nothing needs."""
-    (script,) = sorted(bundle.glob("scripts/*_bundle.py"))[:1]
-    unset = _UNSET | {"bundle_root": {"_target_": f"scripts.{script.stem}.bundle_root"}}
-    result = {name: unset.get(name, value) for name, value in config.items()}
+    unset = _UNSET | {"bundle_root": {"_target_": "lesionkit.workflows.entry.bundle_root", "name": "@bundle_name"}}
+    result = {name: unset.get(name, _without_rows(value)) for name, value in config.items() if name not in TRACKING}
     roots = {*_RUN_IDS, *_READ_BY_WORKFLOWS, *WITHOUT_EFFECT_ON_RESULTS, "members", "fold"}
     roots |= {name for name, value in result.items() if isinstance(value, bool | float) or value in range(1000)}
     needed = needed_by(result, roots)
     for overlay in map(ConfigParser.load_config_file, overlays(bundle)):
         needed |= needed_by(result | overlay, roots) | overlay.keys()
     return {name: value for name, value in result.items() if name in needed}
+
+
+def _without_rows(content: Any) -> Any:
+    """A dataset's `data` may list cases."""
+    if not isinstance(content, dict):
+        return content
+    return {
+        key: "$@assembly.cases()" if key == "data" and isinstance(value, list) else _without_rows(value)
+        for key, value in content.items()
+    }
 
 
 def library_files(library: Path) -> Iterator[Path]:
@@ -113,8 +125,8 @@ def plain_files(bundle: Path) -> list[Path]:
 
 def scripts_named_in(files: Iterable[Path], bundle: Path) -> set[Path]:
     """The modules of `bundle`'s scripts that `files` name, and those that these import in turn."""
-    found: set[Path] = set()
-    pending = [file for file in files if file.is_file()]
+    found = set(bundle.glob("scripts/*_bundle.py"))  # It gives the stable names' modules.
+    pending = [*found, *filter(Path.is_file, files)]
     while pending:
         text = pending.pop().read_text("utf-8")
         names = re.findall(r"(?:\bscripts\.|\bfrom \.)(\w+)", text)

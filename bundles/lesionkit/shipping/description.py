@@ -4,11 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from lesionkit.errors import UserError
 from lesionkit.imaging.brain_crop import CropBrainLesiond
 from lesionkit.imaging.crop import CropLesiond
 from lesionkit.imaging.prostate_crop import CropProstateLesiond
 from lesionkit.models import TrainedModel
+from lesionkit.spec.covariates import Covariate
+from lesionkit.spec.declaration import Declaration
+from lesionkit.spec.names import network_name
+from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -33,9 +38,16 @@ class ModelInput:
             return cls(crop.keys, [crop.shape], words, "`mask`, `point_lps` or `point_ras`")
         raise UserError("To be packed, a model's preprocessing needs the brain or the prostate crop, or a subclass.")
 
-    @property
-    def shapes(self) -> list[tuple[int, ...]]:
-        return [(1, len(self.sequences), *box) for box in self.boxes]
+    def examples(self, declaration: Declaration) -> list[dict[str, Tensor]]:
+        """The network's inputs by name, for each crop size."""
+        generator = torch.Generator().manual_seed(0)
+        images = [{"image": torch.rand(1, len(self.sequences), *box, generator=generator)} for box in self.boxes]
+        usual = [
+            one.trained_levels[0] if one.trained_levels else one.mean + one.spread for one in declaration.covariates
+        ]
+        return [
+            image | ({"covariates": torch.tensor([usual], dtype=torch.float32)} if usual else {}) for image in images
+        ]
 
 
 def in_words(items: tuple | list, last: str = "and") -> str:
@@ -49,11 +61,18 @@ def task_in_words(model: TrainedModel, metadata: Mapping[str, Any]) -> str:
     return metadata["task"] if model.classes in ([], usual) else f"Class of a lesion: {in_words(model.classes, 'or')}"
 
 
-def network_name(model: TrainedModel) -> str:
-    spec = model.record["network"]
-    return str(spec.get("members", [spec])[0]["_target_"]).rpartition(".")[2]
+def inputs_in_words(declaration: Declaration) -> str:
+    optional = declaration.optional_sequences
+    text = f"the MRI sequence(s) {in_words(declaration.sequences)}"
+    text += f" ({in_words(optional)} may be absent)" if optional else ""
+    return text + (f" and the covariate(s) {in_words(declaration.covariate_names)}" if declaration.covariates else "")
+
+
+def covariate_in_words(covariate: Covariate) -> str:
+    """As the network takes it."""
+    codes = ", ".join(f"{place} for {covariate.levels[place]}" for place in covariate.trained_levels)
+    return f"{covariate.name}: {codes or 'the number itself'}"
 
 
 def summary(model: TrainedModel, task: str) -> str:
-    sequences = in_words(ModelInput.of(model).sequences)
-    return f"{task}, from the MRI sequence(s) {sequences}, with the network {network_name(model)}."
+    return f"{task}, from {inputs_in_words(model.declaration)}, with the network {network_name(model.record.network)}."

@@ -1,4 +1,4 @@
-"""TorchScript and ONNX, through MONAI's own exporters."""
+"""TorchScript and ONNX."""
 
 import logging
 import tempfile
@@ -9,12 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from monai.bundle import ckpt_export, onnx_export
-
+import torch
 from lesionkit.files import replacing
-from lesionkit.model_files import WEIGHTS
-from lesionkit.models import find_model
+from lesionkit.models import TrainedModel, find_model
 from lesionkit.shipping.description import ModelInput
+from lesionkit.spec.storage import WEIGHTS
+from lesionkit.workflows.entry import INFERENCE, load_config
+from monai.bundle import ckpt_export
+from torch import Tensor
 
 
 @contextmanager
@@ -33,16 +35,15 @@ def quietly() -> Iterator[None]:
 def _arguments(bundle: Path) -> dict[str, Any]:
     return {
         "net_id": "network_def",
-        "bundle_root": bundle,
+        "bundle_root": str(bundle),
         "ckpt_file": str(bundle / "models" / WEIGHTS),
         "config_file": str(bundle / "configs" / "inference.json"),
         "meta_file": str(bundle / "configs" / "metadata.json"),
     }
 
 
-def input_shapes(bundle: Path) -> list[tuple[int, ...]]:
-    """(1, channels, x, y, z) for each crop size that the model was trained on."""
-    return ModelInput.of(find_model(bundle / "models", "single")).shapes
+def example_inputs(model: TrainedModel) -> list[dict[str, Tensor]]:
+    return ModelInput.of(model).examples(model.declaration)
 
 
 @quietly()
@@ -58,16 +59,13 @@ def export_torchscript(bundle: Path, path: Path) -> None:
 
 @quietly()
 def export_onnx(bundle: Path, path: Path) -> None:
-    """One file for all crop sizes, with the input `image` and the output `pred`."""
-    shapes = input_shapes(bundle)
-    axes = {0: "batch"} | ({2: "x", 3: "y", 4: "z"} if len(shapes) > 1 else {})
-    options = {
-        "input_names": ["image"],
-        "output_names": ["pred"],
-        "dynamic_axes": {"image": axes, "pred": {0: "batch"}},
-        "opset_version": 18,
-        "dynamo": False,  # The tracer is many times quicker, and writes no source paths into the file.
-    }
-    onnx_export(
-        filepath=str(path), use_trace=True, input_shape=shapes[-1], converter_kwargs=options, **_arguments(bundle)
-    )
+    """One file for all crop sizes, with the inputs `image` and any `covariates`, and the output `pred`."""
+    model = find_model(bundle / "models", "single")
+    *smaller, inputs = example_inputs(model)
+    axes = {name: {0: "batch"} for name in (*inputs, "pred")}
+    axes["image"] |= {2: "x", 3: "y", 4: "z"} if smaller else {}
+    network = load_config(bundle, INFERENCE)["network_def"]
+    # MONAI's exporter takes one input. The tracer is many times quicker than dynamo, and writes no source paths.
+    options: dict[str, Any] = {"dynamic_axes": axes, "opset_version": 18, "dynamo": False}
+    with torch.no_grad():
+        torch.onnx.export(network, (*inputs.values(),), path, input_names=[*inputs], output_names=["pred"], **options)

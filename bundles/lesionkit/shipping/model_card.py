@@ -1,12 +1,13 @@
 """A packed bundle's README, which describes the model that was trained. It names no case, patient or site."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lesionkit.evaluation.summary import headline_scores
 from lesionkit.models import TrainedModel
-from lesionkit.shipping.description import ModelInput, in_words
+from lesionkit.shipping.description import ModelInput, covariate_in_words, in_words
+from lesionkit.spec.declaration import Declaration
 
 
 def published_scores(metrics: Mapping[str, Any] | None) -> dict[str, Any] | None:
@@ -37,8 +38,8 @@ def model_card(readme: str, description: str, model: TrainedModel, flip_averagin
 
 
 def _data_lines(model: TrainedModel) -> list[str]:
-    takes = ModelInput.of(model)
-    columns = ", ".join(f"`{name}`" for name in ("case_id", *takes.sequences))
+    takes, declaration = ModelInput.of(model), model.declaration
+    columns = ", ".join(f"`{name}`" for name in ("case_id", *takes.sequences, *declaration.covariate_names))
     labels = f" Training and scoring also need `label`: {in_words(model.classes, 'or')}." if model.classes else ""
     gives = "one logit a class, in that order" if model.classes else "their reconstruction"
     return [
@@ -46,18 +47,30 @@ def _data_lines(model: TrainedModel) -> list[str]:
         f"{labels} Add `patient_id` if a patient has several rows. Paths start at the manifest's folder, and may be "
         "NIfTI, MHA, NRRD or DICOM.",
         f"The network takes {takes.crop}, with the channel(s) {in_words(takes.sequences)}. It returns {gives}.",
+        *_input_notes(declaration),
     ]
+
+
+def _input_notes(declaration: Declaration) -> Iterator[str]:
+    if optional := declaration.optional_sequences:
+        yield f"{in_words(optional)} may be blank in a row, and that channel of the crop is then empty."
+    for name, (low, high) in declaration.fixed_ranges.items():
+        yield f"{name} is scaled from {low:g} to {high:g}, so it must be in the unit of the training scans."
+    if declaration.covariates:
+        codes = "; ".join(map(covariate_in_words, declaration.covariates))
+        yield f"Its second input, `covariates`, has a row for each case, with NaN for a blank. {codes}."
 
 
 def _training_lines(model: TrainedModel) -> list[str]:
-    training, members = model.record["training"], len(model.record["network"].get("members", [None]))
+    training, members = model.record.training, len(model.record.network.get("members", [None]))
+    length = f" for {training.epochs} epochs" if training.epochs else ""
     which = f"These weights are an ensemble of {members} folds. The first" if members > 1 else "This model"
     lines = [
-        f"{which} has {training['parameters']:,} trainable parameters, and was trained for {training['epochs']} epochs "
-        f"on {training['cases']['train']} cases, with {training['cases']['val']} more for validation. "
-        f"The device was {training['device']}, in {training['precision']}. `configs/train.json` holds its settings."
+        f"{which} has {training.parameters:,} trainable parameters, and was trained{length} "
+        f"on {training.cases['train']} cases, with {training.cases['val']} more for validation. "
+        f"The device was {training.device}, in {training.precision}. `configs/train.json` holds its settings."
     ]
-    if training["diverged"]:
+    if training.diverged:
         lines.append("**Its training stopped early, because the loss became NaN.**")
     if model.classes:
         point = ", ".join(f"{c} {value:.3f}" for c, value in zip(model.classes, model.operating_point, strict=True))
@@ -66,9 +79,9 @@ def _training_lines(model: TrainedModel) -> list[str]:
 
 
 def _calibration(model: TrainedModel) -> str:
-    if not (calibration := model.record["calibration"]):
+    if not (calibration := model.record.calibration):
         return "Probabilities are not calibrated."
-    if calibration["temperature_fitted"]:
+    if calibration.temperature_fitted:
         return "Probabilities are calibrated on the validation cases."
     return "Probabilities are not calibrated, but for the class weights' skew: validation had too few patients."
 
@@ -87,6 +100,6 @@ def _score_lines(model: TrainedModel, flip_averaging: bool) -> list[str]:
     lines = [f"Scores on {metrics['cases']} {how}:", "\n".join(rows)]
     if (baseline := metrics["baseline"]["auc"]) is not None:
         lines.append(f"Logistic regression on lesion size and mean intensities has an AUC of {baseline:.3f} on them.")
-    if flip_averaging != model.record["settings"].get("flip_averaging", False):
+    if flip_averaging != model.record.settings.get("flip_averaging", False):
         lines.append(f"Flip averaging is {'on' if flip_averaging else 'off'} here, unlike in the run that was scored.")
     return lines + warnings

@@ -5,33 +5,29 @@ import logging
 import math
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 import lesionkit
-from lesionkit.bundle_folders import bundle_folder
+import yaml
+from lesionkit.bundle_folders import bundle_folder, shipped_bundle
 from lesionkit.errors import UserError
 from lesionkit.evaluation.summary import headline_scores
 from lesionkit.files import read_json, sha256, write_json, write_text
-from lesionkit.model_files import ONNX, TORCHSCRIPT, WEIGHTS, Record, save_model
 from lesionkit.models import TrainedModel, holds_model
 from lesionkit.networks.ensemble import Ensemble
 from lesionkit.shipping import contents
-from lesionkit.shipping.description import ModelInput, in_words, summary, task_in_words
+from lesionkit.shipping.description import ModelInput, covariate_in_words, in_words, summary, task_in_words
 from lesionkit.shipping.exports import export_onnx, export_torchscript
 from lesionkit.shipping.model_card import model_card, published_scores
-from lesionkit.workflows.runner import INFERENCE, TRAIN, load_config
+from lesionkit.spec.names import Spec
+from lesionkit.spec.record import Lineage, ModelRecord
+from lesionkit.spec.storage import ONNX, TORCHSCRIPT, WEIGHTS, save_model
+from lesionkit.workflows.entry import INFERENCE, TRAIN, load_config
 
 logger = logging.getLogger(__name__)
-
-_OF_RECORD = (
-    *("bundle", "finished_at", "classes", "network", "preprocessing", "versions", "input_profile"),
-    *("calibration", "training_prior", "operating_point", "validation"),
-)
-_OF_TRAINING = ("device", "precision", "parameters", "cases", "seconds", "diverged", "too_few_to_choose", "best")
 
 
 def pack_bundle(
@@ -45,12 +41,14 @@ def pack_bundle(
 ) -> Path:
     """Without `model_dir` it takes the bundle's own `models`, and if there is none it makes a copy to work in."""
     source = bundle_folder(bundle)
-    name = read_json(source / "configs" / TRAIN)["bundle_name"]
+    name = (config := read_json(source / "configs" / TRAIN))["bundle_name"]
     target, archive = folder.absolute() / name, folder.absolute() / f"{name}.zip"
     if taken := next((path for path in (target, archive) if path.exists()), None):
         raise UserError(f"{taken} already exists. Pack into another folder, or remove it first.")
     if not model_dir and holds_model(source / "models"):
         model_dir = source / "models"
+    if "assembly" not in config:  # A copy of 0.1, whose code is for its own library.
+        source = shipped_bundle(name)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".packing") as scratch:
         draft = Path(scratch).absolute() / name
@@ -88,49 +86,49 @@ def _copy(files: Iterable[Path], root: Path, destination: Path) -> None:
 def _add_model(draft: Path, source: Path, model: TrainedModel, flip_averaging: bool) -> None:
     configs, trained = draft / "configs", model.record
     # A path among them belongs to training alone: the network's and the preprocessing's are in the record.
-    own = {
-        k: v
-        for k, v in (trained["settings"] | trained["components"]).items()
-        if not contents.names_a_path(json.dumps(v))
-    }
-    own.pop("fold", None)
-    config = contents.impersonal(read_json(source / "configs" / TRAIN) | own, source)
-    write_json(configs / TRAIN, config)
+    made_with = {**trained.settings, **trained.components}
+    own = {k: v for k, v in made_with.items() if k != "fold" and not contents.names_a_path(json.dumps(v))}
+    write_json(configs / TRAIN, config := contents.impersonal(read_json(source / "configs" / TRAIN) | own, source))
     if model.classes:
         write_json(configs / INFERENCE, read_json(configs / INFERENCE) | {"flip_averaging": flip_averaging})
-    network, record = model.network(flip_averaging), _published_record(model)
-    for kind in ("settings", "components"):
-        record[kind] = {name: value for name, value in trained[kind].items() if name in own and name in config}
-    if isinstance(network, Ensemble) and "members" not in record["network"]:
-        members = [one["network"] for one in model.records]
-        record["network"] = {"_target_": f"{Ensemble.__module__}.Ensemble", "members": members}
-        record["operating_point"] = model.operating_point
-    packed = TrainedModel([draft / "models"], [save_model(draft / "models", network, record)])
+    network, spec = model.network(flip_averaging), trained.network
+    if isinstance(network, Ensemble) and "members" not in spec:
+        spec = {"_name_": "ensemble", "members": [one.network for one in model.records]}
+    record = save_model(draft / "models", network, _published_record(model, spec, own.keys() & config.keys()))
+    packed = TrainedModel([draft / "models"], [record])
     write_json(configs / "metadata.json", metadata := _metadata(read_json(configs / "metadata.json"), packed))
     readme = draft / "docs" / "README.md"
     write_text(readme, model_card(readme.read_text("utf-8"), metadata["description"], packed, flip_averaging))
 
 
-def _published_record(model: TrainedModel) -> Record:
+def _published_record(model: TrainedModel, network: Spec, entries: Collection[str]) -> ModelRecord:
     """It keeps its scans' fingerprints, which tell nothing to one who lacks the scans, and no trace of its patients."""
-    trained, training = model.record, model.record["training"]
+    trained = model.record
     if (scores := published_scores(model.scores())) is None:
         logger.warning("There are no scores of these weights. If their run was stopped, give its command again first.")
-    record = {key: trained[key] for key in _OF_RECORD if key in trained}
-    if record.get("calibration"):
-        fitted = all(one["calibration"]["temperature_fitted"] for one in model.records)
-        record["calibration"] = record["calibration"] | {"temperature_fitted": fitted}
-    epochs = (
-        len(training["history"]) if "history" in training else training.get("epochs", trained["settings"]["epochs"])
+    fitted = all(one.calibration and one.calibration.temperature_fitted for one in model.records)
+    return ModelRecord(
+        bundle=trained.bundle,
+        part="",
+        finished_at=trained.finished_at,
+        declaration=model.declaration,
+        learner=trained.learner,
+        network=network,
+        preprocessing=trained.preprocessing,
+        settings={name: value for name, value in trained.settings.items() if name in entries},
+        components={name: value for name, value in trained.components.items() if name in entries},
+        versions=trained.versions,
+        training=replace(trained.training, history=[]),
+        scans=Lineage(sorted(model.seen("scans")), model.knows_all("scans")),
+        groups=trained.groups,
+        input_profile=trained.input_profile,
+        calibration=trained.calibration and replace(trained.calibration, temperature_fitted=fitted),
+        training_prior=trained.training_prior,
+        operating_point=model.operating_point,
+        validation=trained.validation,
+        name=model.name,
+        scores=scores,
     )
-    return record | {
-        "name": model.name,
-        "part": "",
-        "training": {key: training[key] for key in _OF_TRAINING if key in training} | {"epochs": epochs},
-        "scans": {"seen": sorted(model.seen("scans")), "complete": model.knows_all("scans")},
-        "patients": None,
-        "scores": scores,
-    }
 
 
 def _metadata(metadata: dict[str, Any], model: TrainedModel) -> dict[str, Any]:
@@ -145,6 +143,12 @@ def _metadata(metadata: dict[str, Any], model: TrainedModel) -> dict[str, Any]:
         metadata["pred_classes"] = f"One logit for each of {', '.join(model.classes)}. A softmax gives probabilities."
     else:
         pred |= {name: image[name] for name in ("spatial_shape", "num_channels", "channel_def")}
+    if covariates := model.declaration.covariates:
+        metadata["network_data_format"]["inputs"]["covariates"] = {
+            **{"type": "tuples", "format": "covariates", "num_channels": len(covariates), "spatial_shape": []},
+            **{"dtype": "float32", "value_range": [], "is_patch_data": False},
+            "channel_def": dict(enumerate(map(covariate_in_words, covariates))),
+        }
     if metadata["data_source"].startswith("None"):
         metadata["data_source"] = "Its trainer's own cohort."
     return metadata | {

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
-
 from lesionkit.bundle_folders import bundle_folder
 from lesionkit.errors import UserError
-from lesionkit.evaluation.calibration import decide
-from lesionkit.imaging.cache import Facts
+from lesionkit.imaging.facts import Facts
+from lesionkit.learners.calibration import decide
 from lesionkit.models import TrainedModel
 from lesionkit.parallel import in_threads
-from lesionkit.workflows.runner import INFERENCE, load_config
+from lesionkit.workflows.entry import INFERENCE, load_config
 
 
 def described(model: TrainedModel, probabilities: Any, facts: Facts) -> dict[str, Any]:
@@ -30,10 +30,16 @@ def _remarks(model: TrainedModel, facts: Facts) -> dict[str, str]:
     return {"message": "; ".join([*facts["notes"], *model.doubts(facts)]), "model": model.name}
 
 
+def _is_empty(cell: Any) -> bool:
+    """As a blank cell comes from the csv module or from pandas."""
+    return cell is pd.NA or (isinstance(cell, float) and np.isnan(cell)) or (isinstance(cell, str) and not cell.strip())
+
+
 class Predictor:
     """`bundle` is a bundle's name or folder. `settings` are those of its inference.json, such as `model_dir`.
 
-    A case is a mapping with the manifest's columns: a path for each sequence, and `mask`, `point_lps` or `point_ras`.
+    A case is a mapping with the manifest's columns: a path for each sequence, `mask`, `point_lps` or `point_ras`,
+    and any covariates by name.
     """
 
     def __init__(self, bundle: str | Path, **settings: Any) -> None:
@@ -65,17 +71,17 @@ class Predictor:
                 yield self._answer(data)
 
     def _prepared(self, case: Mapping[str, Any]) -> dict[str, Any]:
-        # An empty cell of a pandas table is NaN.
-        data = {key: value for key, value in case.items() if not (isinstance(value, float) and np.isnan(value))}
+        data = {key: None if _is_empty(value) else value for key, value in case.items()}
         for transform in self.preprocessing.transforms:  # One by one, as Compose would bury a UserError.
             data = transform(data)
-        return {"image": data["image"], "lesion": data["lesion"]}
+        return {name: data[name] for name in ("image", "covariates", "lesion") if name in data}
 
     @torch.no_grad()
     def _answer(self, data: dict[str, Any]) -> dict[str, Any]:
         image, facts = data["image"][None].to(self.device), data["lesion"]
         if self.model.classes:
-            probabilities = self.postprocessing({"pred": self.inferer(image, self.network)[0].cpu()})["pred"]
+            logits = self.inferer(image, self.network, covariates=data.get("covariates"))[0].cpu()
+            probabilities = self.postprocessing({"pred": logits})["pred"]
             return described(self.model, probabilities, facts)
         coded = self.inferer(image, self.network.with_codes)
         return {

@@ -8,20 +8,19 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+import lesionkit
 import torch
 import yaml
-from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
-from torch import Tensor
-
-import lesionkit
 from lesionkit.bundle_folders import make_importable
 from lesionkit.errors import UserError, user_message
 from lesionkit.files import read_json, sha256
 from lesionkit.imaging.cache import default_cache_dir
-from lesionkit.model_files import ONNX, TORCHSCRIPT
 from lesionkit.shipping.contents import require_publishable
-from lesionkit.shipping.exports import export_onnx, export_torchscript, input_shapes, quietly
-from lesionkit.workflows.runner import INFERENCE, TRAIN, load_config
+from lesionkit.shipping.exports import example_inputs, export_onnx, export_torchscript, quietly
+from lesionkit.spec.storage import ONNX, TORCHSCRIPT
+from lesionkit.workflows.entry import INFERENCE, TRAIN, load_config
+from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
+from torch import Tensor
 
 _REQUIRED = ("LICENSE", "docs/README.md", "configs/metadata.json", "configs/inference.json", "models/model.pt")
 _TOLERANCE = 1e-3
@@ -80,20 +79,27 @@ class Checks:
         if not (path := self.bundle / "models" / ONNX).exists():
             export_onnx(self.bundle, path := self.scratch / ONNX)
         session = onnxruntime.InferenceSession(path)
-        self._require_same_output(lambda image: torch.from_numpy(session.run(None, {"image": image.numpy()})[0]), ONNX)
+        names = [one.name for one in session.get_inputs()]
+
+        def run(*inputs: Tensor) -> Tensor:
+            return torch.from_numpy(
+                session.run(None, {n: one.numpy() for n, one in zip(names, inputs, strict=True)})[0]
+            )
+
+        self._require_same_output(run, ONNX)
         return None
 
     @cached_property
-    def _examples(self) -> list[tuple[Tensor, Tensor]]:
-        network = load_config(self.bundle, INFERENCE)["network_def"]
-        images = [torch.rand(shape, generator=torch.Generator().manual_seed(0)) for shape in input_shapes(self.bundle)]
-        return [(image, network(image)) for image in images]
+    def _examples(self) -> list[tuple[list[Tensor], Tensor]]:
+        config = load_config(self.bundle, INFERENCE)
+        inputs = [list(example.values()) for example in example_inputs(config["model"])]
+        return [(given, config["network_def"](*given)) for given in inputs]
 
-    def _require_same_output(self, exported: Callable[[Tensor], Tensor], name: str) -> None:
-        for image, expected in self._examples:
+    def _require_same_output(self, exported: Callable[..., Tensor], name: str) -> None:
+        for inputs, expected in self._examples:
             # A mean, as rounding may swap one near-tied code, which shows in a few voxels of a reconstruction.
-            if not (gap := (exported(image) - expected).abs().mean().item()) < _TOLERANCE:
-                raise UserError(f"{name} differs from model.pt by {gap:.2g} at {tuple(image.shape[2:])}")
+            if not (gap := (exported(*inputs) - expected).abs().mean().item()) < _TOLERANCE:
+                raise UserError(f"{name} differs from model.pt by {gap:.2g} at {tuple(inputs[0].shape[2:])}")
 
 
 def _require_nothing_else(bundle: Path) -> None:

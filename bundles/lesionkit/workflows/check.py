@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-
 from lesionkit.cohort.case import Case
 from lesionkit.errors import UserError
 from lesionkit.files import file_name, write_csv
@@ -16,10 +15,11 @@ from lesionkit.imaging.finishing import middle
 from lesionkit.imaging.nifti import write_nifti
 from lesionkit.parallel import in_threads
 from lesionkit.result_sets import ResultSet
-from lesionkit.workflows.cohort import by_case, crop_cases, read_cases, with_patients_merged
-from lesionkit.workflows.config import Config
+from lesionkit.workflows.assembly import Assembly
+from lesionkit.workflows.cohort import by_case, crop_cases, declared, with_patients_merged
+from lesionkit.workflows.entry import run_id
 from lesionkit.workflows.inputs import input_files
-from lesionkit.workflows.runner import TRAIN, run_id
+from lesionkit.workflows.job import Job
 
 logger = logging.getLogger(__name__)
 
@@ -27,14 +27,15 @@ logger = logging.getLogger(__name__)
 CASES, _PAGE, _CROPS = "cases.csv", "check.html", "crops"
 
 
-@run_id(TRAIN)
-def check(config: Config) -> None:
-    folder, cases = Path(config["output_dir"]), read_cases(config)
-    names = [*[_CROPS] * config["save_crops"], *[_PAGE] * config["report"], CASES]
-    results = ResultSet(folder, "check", names, input_files(config, cases), companions=[_PAGE])
+@run_id(Assembly.job)
+def check(job: Job) -> None:
+    folder, cases = job.settings.output_dir, job.read_cases(True)
+    names = [*[_CROPS] * job.settings.save_crops, *[_PAGE] * job.settings.report, CASES]
+    results = ResultSet(folder, "check", names, input_files(job, cases), companions=[_PAGE])
     results.require_writable()
     _require_no_manifest_at(folder / CASES)
-    dataset, problems = crop_cases(config, cases)
+    declared(job, cases)
+    dataset, problems = crop_cases(job, cases)
     table = pd.DataFrame([_row(case, dataset, problems) for case in cases])
     if "crop_size" in table:
         table["crop_size"] = table["crop_size"].astype("Int64")
@@ -42,14 +43,14 @@ def check(config: Config) -> None:
     answer = ", ".join(f"{counts[status]} {status}" for status in ("ok", "warning", "error"))
     with results.writing("check") as draft:
         write_csv(draft / CASES, table)
-        if config["save_crops"]:
+        if job.settings.save_crops:
             list(in_threads(lambda case: _save_crop(dataset, case, draft / _CROPS), dataset.data, dataset.workers))
-        if config["report"]:
+        if job.settings.report:
             from lesionkit.report.check import write_check_pages
 
-            write_check_pages(draft, answer, dataset, problems, config["sequences"])
+            write_check_pages(draft, answer, dataset, problems, job.declaration.sequences)
     logger.info("%s. See %s.", answer, folder / CASES)
-    if config["report"]:
+    if job.settings.report:
         logger.info("Look at the crops: %s", folder / _PAGE)
     if problems:
         raise UserError(f"{len(problems)} case(s) cannot be used:{by_case(problems)}")

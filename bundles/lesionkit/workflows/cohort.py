@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 from lesionkit.cohort.case import Case
 from lesionkit.cohort.duplicates import merge_duplicates
-from lesionkit.cohort.manifest import read_manifest
+from lesionkit.cohort.groups import grouped
+from lesionkit.compute import distributed
 from lesionkit.errors import UserError, listing
 from lesionkit.findings import warn
 from lesionkit.imaging.dataset import CropDataset
-from lesionkit.input_profile import Appearance, doubts_within
 from lesionkit.models import TrainedModel
-from lesionkit.training import distributed
-from lesionkit.workflows.config import Config
+from lesionkit.spec.declaration import Declaration
+from lesionkit.spec.input_profile import Appearance, doubts_within
+from lesionkit.spec.spelling import is_missing
+from lesionkit.workflows.job import Job
 
 
 @dataclass(frozen=True)
@@ -40,30 +42,27 @@ def warn_of_left_out(reasons: Mapping[str, str]) -> None:
     warn(f"{len(reasons)} case(s) of the manifest were left out.", (f"{name}: {why}" for name, why in reasons.items()))
 
 
-def read_cases(config: Config, check_leaks: bool = True) -> list[Case]:
-    columns = config.raw.get("columns")  # Unparsed, as MONAI would turn the "#" of a header into "::".
-    return read_manifest(config["manifest"], config["sequences"], config["task"].read_label, check_leaks, columns)
-
-
 def crop_cases(
-    config: Config, cases: Sequence[Case], model: TrainedModel | None = None
+    job: Job, cases: Sequence[Case], model: TrainedModel | None = None
 ) -> tuple[CropDataset, dict[str, str]]:
     """The cases that could be cropped, and what is wrong with each of the others.
 
     A case's notes also say how it differs from the inputs of `model`, or else from the other cases.
     """
-    dataset = config.changed(cases=tuple(cases))["dataset"]
+    dataset = job.dataset(cases)
     if distributed.size() > 1:
         distributed.on_every_rank(dataset.subset(cases[distributed.rank() :: distributed.size()]).prepare)
     problems = dataset.prepare()
+    if model:
+        problems |= _read_covariates(model.declaration, dataset, [c for c in cases if c.case_id not in problems])
     sound = [case for case in cases if case.case_id not in problems]
     facts = {case.case_id: dataset.facts[case.case_id] for case in sound}
     if model:
         doubts = {case_id: model.doubts(own) for case_id, own in facts.items()}
     else:
-        doubts = doubts_within(config["sequences"], appearances(dataset, sound))
+        doubts = doubts_within(job.declaration.sequences, appearances(dataset, sound))
     for flagged, what in (
-        ({case_id: own["notes"] for case_id, own in facts.items()}, "were flagged when their scans were prepared"),
+        ({case_id: own["notes"] for case_id, own in facts.items()}, "were flagged when they were prepared"),
         (doubts, f"look unlike {'the training cases' if model else 'the others'}, as wrong or swapped inputs do"),
     ):
         if lines := [f"{case_id}: {'; '.join(notes)}" for case_id, notes in flagged.items() if notes]:
@@ -73,27 +72,58 @@ def crop_cases(
     return dataset.subset(sound), problems
 
 
+def _read_covariates(declaration: Declaration, dataset: CropDataset, cases: Sequence[Case]) -> dict[str, str]:
+    """Adds to each case's notes, and returns what is wrong with those that the model cannot take."""
+    problems = {}
+    for case in cases:
+        try:
+            dataset.facts[case.case_id]["notes"] += declaration.remarks(case.cells)
+        except UserError as error:
+            problems[case.case_id] = str(error)
+    return problems
+
+
+def declared(job: Job, cases: Sequence[Case]) -> Declaration:
+    """The job's declaration, with its covariates' kinds settled. A faulty cell is refused before any scan is read."""
+    declaration, problems = job.declaration.of_cohort([case.cells for case in cases]), {}
+    for case in cases:
+        try:
+            declaration.values(case.cells)
+        except UserError as error:
+            problems[case.case_id] = str(error)
+    if problems:
+        raise UserError(f"{len(problems)} case(s) have a covariate that cannot be read:{by_case(problems)}")
+    grouped(cases, job.settings.groups)
+    for one in declaration.covariates:
+        if blank := [case.case_id for case in cases if is_missing(case.cells[one.name])]:
+            warn(f"{one.name} is blank in {len(blank)} case(s), where the training cases' average stands in.", blank)
+    return declaration
+
+
 def appearances(dataset: CropDataset, cases: Sequence[Case]) -> dict[str, Appearance]:
     """A user's own crop transform may measure none."""
     return {case.case_id: found for case in cases if (found := dataset.facts[case.case_id].get("appearance"))}
 
 
 def with_patients_merged(dataset: CropDataset) -> CropDataset:
-    scans, centers = ({one: facts[what] for one, facts in dataset.facts.items()} for what in ("scan", "center"))
+    scans = {case_id: facts["scan"] for case_id, facts in dataset.facts.items()}
+    centers = {case_id: facts["center"] for case_id, facts in dataset.facts.items()}
     return dataset.subset(merge_duplicates(dataset.data, scans, centers))
 
 
-def training_cohort(config: Config, cases: Sequence[Case]) -> Cohort:
-    task = config["task"]
+def training_cohort(job: Job, cases: Sequence[Case]) -> Cohort:
+    task = job.task
     unlabelled = {case.case_id: "unlabelled" for case in cases if task.classes and case.label is None}
     if len(unlabelled) == len(cases):
         raise UserError(f"No case has a label. The column label takes: {', '.join(task.classes)}.")
-    dataset, problems = crop_cases(config, [case for case in cases if case.case_id not in unlabelled])
-    if problems and (not config["skip_bad_cases"] or not dataset.data):
+    labelled = [case for case in cases if case.case_id not in unlabelled]
+    declaration = declared(job, labelled)
+    dataset, problems = crop_cases(job, labelled)
+    if problems and (not job.settings.skip_bad_cases or not dataset.data):
         raise UserError(
             f"{len(problems)} case(s) cannot be used:{by_case(problems, len(problems))}\n"
             "Mend them, or go on without them with --skip_bad_cases true."
         )
-    dataset = with_patients_merged(dataset)
+    dataset = with_patients_merged(dataset.subset(dataset.data, declaration))
     reasons = {case.case_id: why for case in dataset.data if (why := task.exclusion(case, dataset.facts[case.case_id]))}
     return Cohort(dataset, {}).without(unlabelled | problems | reasons)

@@ -1,17 +1,22 @@
 """A bundle's merged config, from which components can be built again with other settings."""
 
+import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
-from monai.bundle import ComponentLocator, ConfigComponent, ConfigParser, ReferenceResolver
-
 from lesionkit.errors import UserError, user_message
+from monai.bundle import ComponentLocator, ConfigComponent, ConfigParser, ReferenceResolver
 
 
 def _copied(content: Any) -> Any:
     """Copies dicts and lists, and shares all else: a prepared dataset may stand in a config."""
     if isinstance(content, dict):
         return {key: _copied(value) for key, value in content.items()}
+    if isinstance(content, Path):  # As text, like MONAI's own paths, but out of reach of its parser's "#" and "@".
+        return "$" + "+".join(
+            f"chr({ord(c)})" if c in tuple("#@:%") else repr(c) for c in re.split("([#@:%])", str(content)) if c
+        )
     return [_copied(value) for value in content] if isinstance(content, list) else content
 
 
@@ -21,6 +26,12 @@ def references(content: Any) -> set[str]:
         return set().union(*map(references, content.values() if isinstance(content, dict) else content))
     found = ReferenceResolver.match_refs_pattern(content) if isinstance(content, str) else {}
     return {name.split("::")[0] for name in found}
+
+
+def _at(content: Any, config_id: str) -> Any:
+    for key in config_id.split("::"):
+        content = content.get(key) if isinstance(content, Mapping) else None
+    return content
 
 
 def needed_by(raw: Mapping[str, Any], names: Iterable[str]) -> set[str]:
@@ -55,6 +66,15 @@ class Config:
     def changed(self, **values: Any) -> "Config":
         """Put lists of objects in as tuples: the parser walks through lists, and rewrites the text in them."""
         return Config({**self.raw, **values}, self.defaults, self._parser.locator)
+
+    def is_changed(self, config_id: str) -> bool:
+        """Whether an entry, which may be nested, is not as in the base file."""
+        return _at(self.raw, config_id) != _at(self.defaults, config_id)
+
+    def plain(self, config_id: str) -> Any:
+        """An entry that is data. Unless it is an expression or a reference, the parser is kept from rewriting it."""
+        content = _at(self.raw, config_id)
+        return self[config_id] if isinstance(content, str) else content
 
     def needs(self, *names: str) -> set[str]:
         return needed_by(self.raw, names)

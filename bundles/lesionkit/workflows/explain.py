@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
-
 from lesionkit.cohort.case import Case
 from lesionkit.evaluation.attention import attention_maps
 from lesionkit.files import file_name, write_csv
@@ -19,10 +17,12 @@ from lesionkit.imaging.overlay import onto_scan
 from lesionkit.imaging.volume import Grid
 from lesionkit.parallel import in_threads
 from lesionkit.result_sets import ResultSet
-from lesionkit.workflows.config import Config
+from lesionkit.workflows.assembly import Assembly
+from lesionkit.workflows.entry import run_id
 from lesionkit.workflows.inference import Session
 from lesionkit.workflows.inputs import input_files
-from lesionkit.workflows.runner import INFERENCE, run_id
+from lesionkit.workflows.job import PredictionJob
+from scipy import ndimage
 
 logger = logging.getLogger(__name__)
 
@@ -30,13 +30,13 @@ logger = logging.getLogger(__name__)
 _MAPS = "attention"
 
 
-def _map_files(config: Config, cases: Sequence[Case]) -> ResultSet:
-    return ResultSet(Path(config["output_dir"]), "explain", [_MAPS], input_files(config, cases))
+def _map_files(job: PredictionJob, cases: Sequence[Case]) -> ResultSet:
+    return ResultSet(job.settings.output_dir, "explain", [_MAPS], input_files(job, cases))
 
 
-@run_id(INFERENCE)
-def explain(config: Config) -> None:
-    session = Session.start(config, scoring=False, files=_map_files)
+@run_id(Assembly.prediction_job)
+def explain(job: PredictionJob) -> None:
+    session = Session.start(job, scoring=False, files=_map_files)
     with session.files.writing("explain") as draft:
         _write_maps(session, draft / _MAPS)
         write_csv(draft / _MAPS / "cases.csv", session.table(None))
@@ -49,12 +49,14 @@ def explain(config: Config) -> None:
 def _write_maps(session: Session, folder: Path) -> None:
     from lesionkit.report.pictures import Tile, save_sheet
 
-    dataset, sequences = session.cohort.dataset, session.config["sequences"]
+    dataset, sequences = session.cohort.dataset, session.job.declaration.sequences
 
     def maps() -> Iterator[tuple[Case, np.ndarray]]:
-        for batch in session.config["dataloader"]:
+        for batch in session.job.evaluator(dataset, None).data_loader:
             yield from zip(
-                batch.cases, attention_maps(session.config["network"], batch.images[0]).cpu().numpy(), strict=True
+                batch.cases,
+                attention_maps(session.job.network, batch.images[0], batch.covariates).cpu().numpy(),
+                strict=True,
             )
 
     for case, values in in_threads(
@@ -86,9 +88,14 @@ def _write_volumes(
     """CASE_ID.nii.gz is the larger of the maps, on the first sequence's grid. Each of several also goes on its own."""
     facts, name = dataset.facts[case.case_id], file_name(case.case_id)
     crop = Grid(np.array(facts["affine"]), tuple(facts["shape"]))
-    targets = [(f"{name}.nii.gz", sequences[0], maps.max(axis=0))]
+    present = [sequence for sequence in sequences if sequence in case.inputs]
+    targets = [(f"{name}.nii.gz", present[0], maps.max(axis=0))]
     if len(maps) > 1:
-        targets += [(f"{sequence}/{name}.nii.gz", sequence, own) for sequence, own in zip(sequences, maps, strict=True)]
+        targets += [
+            (f"{sequence}/{name}.nii.gz", sequence, own)
+            for sequence, own in zip(sequences, maps, strict=True)
+            if sequence in present
+        ]
     scans = {sequence: read_volume(case.inputs[sequence]).grid for sequence in {target[1] for target in targets}}
     for file, sequence, values in targets:
         write_nifti(folder / file, onto_scan(values, crop, scans[sequence], order=1), scans[sequence].affine)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-
 from lesionkit.errors import UserError
 from lesionkit.evaluation.task import Predictions
 from lesionkit.files import read_csv, read_json, sha256, write_csv, write_json

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-
+from lesionkit.augmentation.perturbations import Perturbation
 from lesionkit.cohort.case import Case
 from lesionkit.errors import UserError
-from lesionkit.evaluation.baseline import domain_as_predictor
+from lesionkit.evaluation.baseline import shortcuts
 from lesionkit.evaluation.cautions import warn_of_training
 from lesionkit.evaluation.robustness import predict_perturbed
 from lesionkit.evaluation.summary import without_scores
@@ -21,9 +21,10 @@ from lesionkit.findings import warn
 from lesionkit.models import TrainedModel
 from lesionkit.result_sets import ResultSet
 from lesionkit.workflows import results
-from lesionkit.workflows.cohort import Cohort, by_case, crop_cases, read_cases, warn_of_left_out, with_patients_merged
-from lesionkit.workflows.config import Config
-from lesionkit.workflows.runner import INFERENCE, run_id
+from lesionkit.workflows.assembly import Assembly
+from lesionkit.workflows.cohort import Cohort, by_case, crop_cases, warn_of_left_out, with_patients_merged
+from lesionkit.workflows.entry import run_id
+from lesionkit.workflows.job import PredictionJob
 from lesionkit.workflows.seen import blind_spot, seen_cases
 
 logger = logging.getLogger(__name__)
@@ -33,39 +34,39 @@ logger = logging.getLogger(__name__)
 class Session:
     """A trained model with the cases of a manifest. The bad ones are in `cohort.excluded`."""
 
-    config: Config
+    job: PredictionJob
     model: TrainedModel
     cases: Sequence[Case]
     cohort: Cohort
     files: ResultSet
 
     @classmethod
-    def start(cls, config: Config, scoring: bool, files: Callable[[Config, Sequence[Case]], ResultSet]) -> "Session":
-        model, network = config["model"], config["network"]
+    def start(
+        cls, job: PredictionJob, scoring: bool, files: Callable[[PredictionJob, Sequence[Case]], ResultSet]
+    ) -> "Session":
+        model = job.model
         members = len(model.folders)
         place = f"{members} folds in {model.folders[0].parent}" if members > 1 else model.folders[0]
         logger.info("Model %s: %s.", model.name, place)
-        warn_of_training([record for record in model.records if record["training"]["diverged"]])
-        cases = read_cases(config, check_leaks=scoring)
+        warn_of_training([record for record in model.records if record.training.diverged])
+        cases = job.read_cases(scoring)
         if scoring and model.classes and all(case.label is None for case in cases):
             raise UserError(
                 f"No case has a label to score against. The column label takes: {', '.join(model.classes)}."
             )
-        (to_write := files(config, cases)).require_writable()
-        dataset, problems = crop_cases(config, cases, model)
+        (to_write := files(job, cases)).require_writable()
+        dataset, problems = crop_cases(job, cases, model)
         if scoring:
             dataset = with_patients_merged(dataset)
             merged = {case.case_id: case for case in dataset.data}
             cases = [merged.get(case.case_id, case) for case in cases]
-        config = config.changed(model=model, network=network, dataset=dataset)
-        return cls(config, model, cases, Cohort(dataset, problems), to_write)
+        return cls(job, model, cases, Cohort(dataset, problems), to_write)
 
-    def predict(self, output_dir: Path | None = None, **components: Any) -> Predictions:
+    def predict(self, output_dir: Path | None = None, perturbation: Perturbation | None = None) -> Predictions:
         if not self.cohort.cases:
             return Predictions(pd.DataFrame(columns=["case_id", "prediction", *(f"p_{c}" for c in self.model.classes)]))
-        config = self.config.changed(**components) if components else self.config
-        record = {"operating_point": self.model.operating_point} if self.model.classes else {}
-        return config["task"].predict(config["evaluator"], record, output_dir)
+        evaluator = self.job.evaluator(self.cohort.dataset, perturbation)
+        return self.job.task.predict(evaluator, self.model.operating_point, output_dir)
 
     @cached_property
     def seen(self) -> list[str]:
@@ -85,42 +86,42 @@ class Session:
             raise UserError(f"{len(problems)} of {len(self.cases)} case(s) could not be predicted:{by_case(problems)}")
 
 
-def _result_files(names: Sequence[str], config: Config, cases: Sequence[Case]) -> ResultSet:
-    return results.result_files(config, cases, [*config["task"].folders, *names])
+def _result_files(names: Sequence[str], job: PredictionJob, cases: Sequence[Case]) -> ResultSet:
+    return results.result_files(job, cases, [*job.task.folders, *names])
 
 
-@run_id(INFERENCE)
-def inference(config: Config) -> None:
-    session = Session.start(config, scoring=False, files=partial(_result_files, [results.PREDICTIONS]))
+@run_id(Assembly.prediction_job)
+def inference(job: PredictionJob) -> None:
+    session = Session.start(job, scoring=False, files=partial(_result_files, [results.PREDICTIONS]))
     with session.files.writing("inference") as draft:
         write_csv(draft / results.PREDICTIONS, session.table(session.predict(draft)))
     logger.info("Predicted %d case(s): %s", len(session.cohort.cases), session.files.folder / results.PREDICTIONS)
     session.require_no_bad_cases()
 
 
-@run_id(INFERENCE)
-def evaluation(config: Config) -> None:
-    _score(Session.start(config, scoring=True, files=partial(_result_files, results.SCORED)), "evaluation")
+@run_id(Assembly.prediction_job)
+def evaluation(job: PredictionJob) -> None:
+    _score(Session.start(job, scoring=True, files=partial(_result_files, results.SCORED)), "evaluation")
 
 
-@run_id(INFERENCE)
-def robustness(config: Config) -> None:
-    session = Session.start(config, scoring=True, files=partial(_result_files, results.SCORED))
-    voxel_mm = session.model.record["settings"]["voxel_mm"]
-    perturbed = predict_perturbed(lambda one: session.predict(perturbation=one).table, config["seed"], voxel_mm)
+@run_id(Assembly.prediction_job)
+def robustness(job: PredictionJob) -> None:
+    session = Session.start(job, scoring=True, files=partial(_result_files, results.SCORED))
+    voxel_mm = session.model.record.settings["voxel_mm"]
+    perturbed = predict_perturbed(lambda one: session.predict(perturbation=one).table, job.settings.seed, voxel_mm)
     _score(session, "robustness", perturbed)
 
 
 def _score(session: Session, run: str, perturbed: pd.DataFrame | None = None) -> None:
     with session.files.writing(run) as draft:
         metrics = _write_scores(session, run, draft, perturbed)
-    results.log_results(session.config, metrics)
+    results.log_results(session.job, metrics)
     session.require_no_bad_cases()
 
 
 def _write_scores(session: Session, run: str, draft: Path, perturbed: pd.DataFrame | None) -> dict[str, Any]:
     """The scores are those of the cases that are new to the model. The others are scored apart, under `seen`."""
-    config, model, predictions = session.config, session.model, session.predict(draft)
+    job, model, predictions = session.job, session.model, session.predict(draft)
     table = session.table(predictions)
     unlabelled = {case.case_id: "unlabelled" for case in session.cases if model.classes and not case.label}
     if excluded := unlabelled | dict(session.cohort.excluded):
@@ -133,15 +134,15 @@ def _write_scores(session: Session, run: str, draft: Path, perturbed: pd.DataFra
     results.require_accounted_for(session.cases, new["case_id"], seen["case_id"], excluded)
     _warn_of_seen(model, seen["case_id"].tolist(), len(scored))
     shown = seen if new.empty else new
-    scores, by_level = results.scores_of(config, shown, perturbed)
+    scores, by_level = results.scores_of(job, session.cases, shown, perturbed)
     if new.empty:
         scores = without_scores(scores) | {"seen": scores}
     elif len(seen):
-        scores["seen"] = results.scores_of(config, seen, None)[0]
+        scores["seen"] = results.scores_of(job, session.cases, seen, None)[0]
     metrics = scores | _context(session, run, set(new["case_id"])) | {"excluded": excluded}
-    metrics = results.write_scores(config, draft, metrics, table, None if new.empty else by_level)
+    metrics = results.write_scores(job, draft, metrics, table, None if new.empty else by_level)
     dataset = session.cohort.dataset
-    results.write_report(config, draft, metrics, shown, dataset, model, predictions.embeddings, robustness=by_level)
+    results.write_report(job, draft, metrics, shown, dataset, model, predictions.embeddings, robustness=by_level)
     return metrics
 
 
@@ -160,16 +161,15 @@ def _warn_of_seen(model: TrainedModel, seen: Sequence[str], cases: int) -> None:
 
 def _context(session: Session, run: str, scored: set[str]) -> dict[str, Any]:
     model = session.model
-    entries = {
+    entries: dict[str, Any] = {
         "run": run,
-        "bundle": model.record["bundle"],
+        "bundle": model.record.bundle,
         "model": model.name,
         "cases_seen_in_training": len(session.seen) if session.seen or model.knows_all("scans") else None,
         "training_seconds": model.training_seconds,
-        "parameters": model.record["training"]["parameters"],
+        "parameters": model.record.training.parameters,
     }
     if model.classes:
         entries["operating_points"] = {"model": model.operating_point}
-        if domain := domain_as_predictor([case for case in session.cases if case.case_id in scored], model.classes):
-            entries["domain_alone"] = domain
+        entries |= shortcuts([case for case in session.cases if case.case_id in scored], model.declaration)
     return entries

@@ -11,9 +11,9 @@ from lesionkit.bundle_folders import IDH, STAGE1, STAGE2, TUMOR_TYPE, bundle_fol
 from lesionkit.errors import UserError, choice
 from lesionkit.files import read_json, write_text
 from lesionkit.report.comparison import compare
-from lesionkit.workflows.cohort import read_cases
+from lesionkit.workflows.assembly import Assembly
 from lesionkit.workflows.config import Config
-from lesionkit.workflows.runner import TRAIN, load_config
+from lesionkit.workflows.entry import TRAIN, load_config
 from lesionkit.workflows.studies import cross_validation, domain_shift
 
 logger = logging.getLogger(__name__)
@@ -44,7 +44,9 @@ def run_paper(
         choice("A comparison", name, sorted({row for _, rows in tables.values() for row in rows} - {OURS}))
     if own := {"model_dir", "output_dir", "stage1_dir"} & settings.keys():
         raise UserError(f"Each run gets its own {own.pop()} inside {folder}, so it cannot be set here.")
-    domains = {case.domain for case in read_cases(_config(bundle, folder, overlays, settings)) if case.domain}
+    domains = {
+        case.domain for case in Assembly(_config(bundle, folder, overlays, settings)).read_cases() if case.domain
+    }
     texts = []
     for title, (run, rows) in tables.items():
         if run == "domain_shift" and len(domains) < 2:

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-
 from lesionkit import findings
 from lesionkit.cohort.case import Case
+from lesionkit.cohort.groups import grouped
 from lesionkit.errors import listing
 from lesionkit.evaluation.cautions import warn_of_scores
 from lesionkit.evaluation.robustness import mean_aucs, robustness_table
 from lesionkit.evaluation.summary import headline_scores, summarize
 from lesionkit.files import sha256, write_csv, write_json
-from lesionkit.imaging.cache import Facts
+from lesionkit.imaging.facts import Facts
 from lesionkit.result_sets import ResultSet
-from lesionkit.workflows.config import Config
 from lesionkit.workflows.inputs import input_files
+from lesionkit.workflows.job import Job
 
 logger = logging.getLogger(__name__)
 
@@ -29,9 +29,9 @@ SCORED = (ROBUSTNESS, EXCLUDED, REPORT, REPORT_TO_SHARE, PREDICTIONS, METRICS)
 OF_TRAINING = (SPLITS, BASELINE, *SCORED)
 
 
-def result_files(config: Config, cases: Sequence[Case], names: Sequence[str]) -> ResultSet:
+def result_files(job: Job, cases: Sequence[Case], names: Sequence[str]) -> ResultSet:
     """Training, inference and scoring all write predictions, so each takes the place of the others."""
-    return ResultSet(Path(config["output_dir"]), "results", names, input_files(config, cases), OF_TRAINING)
+    return ResultSet(job.settings.output_dir, "results", names, input_files(job, cases), OF_TRAINING)
 
 
 def require_accounted_for(cases: Sequence[Case], *lists: Collection[str]) -> None:
@@ -73,21 +73,22 @@ def with_case_columns(
 
 
 def scores_of(
-    config: Config, scored: pd.DataFrame, perturbed: pd.DataFrame | None
+    job: Job, cases: Sequence[Case], scored: pd.DataFrame, perturbed: pd.DataFrame | None
 ) -> tuple[dict[str, Any], pd.DataFrame | None]:
     """The scores of these rows, and their table of scores under perturbation."""
-    scores = summarize(scored, config["task"].score)
+    ids = set(scored["case_id"])
+    scores = summarize(scored, job.task.score, grouped([c for c in cases if c.case_id in ids], job.settings.groups))
     if perturbed is None:
         return scores, None
-    robustness = robustness_table(scored, perturbed, config["task"].classes)
+    robustness = robustness_table(scored, perturbed, job.declaration.classes)
     return scores | {"robustness": mean_aucs(robustness)}, robustness
 
 
 def write_scores(
-    config: Config, folder: Path, metrics: Mapping[str, Any], table: pd.DataFrame, robustness: pd.DataFrame | None
+    job: Job, folder: Path, metrics: Mapping[str, Any], table: pd.DataFrame, robustness: pd.DataFrame | None
 ) -> dict[str, Any]:
     """Returns `metrics` with the classes and all the run's warnings, as they were written."""
-    if config["task"].classes and metrics["cases"]:
+    if job.declaration.classes and metrics["cases"]:
         warn_of_scores(metrics)
     if robustness is not None:
         write_csv(folder / ROBUSTNESS, robustness)
@@ -95,7 +96,7 @@ def write_scores(
     write_excluded(folder, metrics["excluded"])
     complete = {
         **metrics,
-        "classes": list(config["task"].classes),
+        "classes": list(job.declaration.classes),
         "warnings": [finding.text() for finding in findings.so_far()],
         "predictions_sha256": sha256(folder / PREDICTIONS),
     }
@@ -103,19 +104,22 @@ def write_scores(
     return complete
 
 
-def write_report(config: Config, folder: Path, *content: Any, **more: Any) -> None:
+def write_report(job: Job, folder: Path, *content: Any, **more: Any) -> None:
     """Takes the arguments of `ReportContent`. Plotting is imported only if a report is wanted."""
-    if config["report"]:
+    if job.settings.report:
         from lesionkit.report.sections import ReportContent, report
 
-        page = report(config["report_page"], ReportContent(*content, **more))
+        page = report(job.report_page, replace(ReportContent(*content, **more), groups=job.settings.groups))
         replace(page, links=[("A copy without cases, to share", REPORT_TO_SHARE)]).write(folder / REPORT)
         page.without_cases().write(folder / REPORT_TO_SHARE)
 
 
-def log_results(config: Config, metrics: Mapping[str, Any]) -> None:
-    folder = Path(config["output_dir"])
+def log_scores(folder: Path, metrics: Mapping[str, Any]) -> None:
     figures = ", ".join(f"{name} {value:.4g}" for name, value in headline_scores(metrics).items())
     logger.info("On %d case(s): %s. The results are in %s.", metrics["cases"], figures or "no scores", folder)
-    if config["report"]:
-        logger.info("Report: %s", folder / REPORT)
+
+
+def log_results(job: Job, metrics: Mapping[str, Any]) -> None:
+    log_scores(job.settings.output_dir, metrics)
+    if job.settings.report:
+        logger.info("Report: %s", job.settings.output_dir / REPORT)

@@ -1,69 +1,70 @@
 """Deciding whether a run in a folder starts, resumes, is skipped or is refused."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from lesionkit.cohort.folds import Split
 from lesionkit.errors import Damaged, UserError, listing
 from lesionkit.files import digest, read_stored, write_json
-from lesionkit.model_files import FORMAT_VERSION, RECORD, WEIGHTS
+from lesionkit.learners.gradient.resume import PRETRAINING, RESUME_FILE
 from lesionkit.models import find_model
-from lesionkit.training.resume import RESUME_FILE
+from lesionkit.spec.migration import run_from_format_1
+from lesionkit.spec.record import FORMAT_VERSION
+from lesionkit.spec.storage import RECORD, WEIGHTS, typed
 from lesionkit.transaction import settle
 from lesionkit.workflows.cohort import Cohort
-from lesionkit.workflows.config import Config
-from lesionkit.workflows.settings import WITHOUT_EFFECT_ON_RESULTS, is_plain
+from lesionkit.workflows.job import TrainingJob
 
-RUN_FILE, PRETRAINING = "run.json", "pretraining"
-
-Identity = dict[str, dict[str, Any]]
+RUN_FILE = "run.json"
 
 
-def result_settings(config: Config) -> dict[str, Any]:
-    """The settings that can change what is learnt or predicted."""
-    plain = (
-        name for name, value in config.raw.items() if isinstance(value, str | int | float | list) and is_plain(value)
-    )
-    return {name: config.raw[name] for name in plain if name not in WITHOUT_EFFECT_ON_RESULTS}
+@dataclass(frozen=True)
+class Identity:
+    """What must stay the same for a run to resume."""
+
+    settings: Mapping[str, Any]
+    components: dict[str, str]
+    """A hash of each that was replaced. An empty one stands for any."""
+    cases: dict[str, list[str]]
+    """Hashes of each case by its files and by its crop. One is enough, so neither a better crop nor a file that was
+    saved again strands a run."""
 
 
-def swapped_components(config: Config) -> dict[str, Any]:
-    """The parts of training that overlays have replaced, as written."""
-    names = config.needs("train", "task", "pretraining") - {*WITHOUT_EFFECT_ON_RESULTS, *result_settings(config)}
-    return {name: config.raw[name] for name in sorted(names) if config.raw[name] != config.defaults.get(name)}
+@dataclass(frozen=True)
+class RunRecord:
+    identity: Identity
+    finished: bool
+    key: str = ""
+    """What ties `resume.pt` to this run."""
+    weights_sha256: str = ""
 
 
-def identity_of(config: Config, cohort: Cohort, split: Split, source_weights: list[str]) -> Identity:
-    """What must stay the same for a run to resume. Crops count by content, so moved or touched files do not matter."""
-    swapped = {name: digest(value) for name, value in swapped_components(config).items()}
-    facts = cohort.dataset.facts
-    return {
-        "setting": result_settings(config),
-        "component": swapped | {"source model": digest(source_weights)},
-        "case": {
-            case.case_id: digest(
-                [facts[case.case_id]["checksum"], case.label, case.domain, split.roles[case.patient_id]]
-            )
-            for case in cohort.cases
-        },
-    }
+def identity_of(job: TrainingJob, cohort: Cohort, split: Split, source_weights: list[str]) -> Identity:
+    cases = {}
+    for case in cohort.cases:
+        facts, cells = cohort.dataset.facts[case.case_id], [case.cells[n] for n in job.declaration.covariate_names]
+        said = [case.label, case.domain, split.roles[case.patient_id], *cells]
+        cases[case.case_id] = [digest([facts["files"], *said]), digest([facts["checksum"], *said])]
+    swapped = {name: digest(value) for name, value in job.recipe.components.items()}
+    return Identity(job.recipe.settings, swapped | {"source model": digest(source_weights)}, cases)
 
 
 def _differences(then: Identity, now: Identity) -> Iterator[str]:
-    for kind in now:
-        for name in {**then[kind], **now[kind]}:
-            before, after = then[kind].get(name), now[kind].get(name)
-            if before != after and kind == "setting":
-                # A setting that only one of two releases has cannot have been changed by the user.
-                if None not in (before, after):
-                    yield f"{name} was {before}, and is now {after}"
-            elif before != after and kind == "case":
-                change = "is new" if not before else "is gone" if not after else "has another crop, label or split"
-                yield f"case {name} {change}"
-            elif before != after:
-                yield f"{name} has changed"
+    for name, after in now.settings.items():
+        # A setting that only one of two releases has cannot have been changed by the user.
+        if (before := then.settings.get(name, after)) != after:
+            yield f"{name} was {before}, and is now {after}"
+    for name in then.components | now.components:
+        if name not in now.components or then.components.get(name) not in ("", now.components[name]):
+            yield f"{name} has changed"
+    for name in then.cases | now.cases:
+        before, after = then.cases.get(name, []), now.cases.get(name, [])
+        if set(before).isdisjoint(after):
+            change = "is new" if not before else "is gone" if not after else "has other scans, cells or split"
+            yield f"case {name} {change}"
 
 
 class RunState:
@@ -73,9 +74,9 @@ class RunState:
         self.folder, self.overwrite = folder, overwrite
         self._progress = (folder / RESUME_FILE, folder / PRETRAINING / RESUME_FILE)
         self.earlier = self._read()
-        self.interrupted = bool(self.earlier and not self.earlier["finished"])
+        self.interrupted = bool(self.earlier and not self.earlier.finished)
 
-    def _read(self) -> dict[str, Any] | None:
+    def _read(self) -> RunRecord | None:
         settle(self.folder)
         if not (self.folder / RUN_FILE).is_file():
             return None
@@ -83,16 +84,13 @@ class RunState:
             f"Restore it, or delete {self.folder} to train this model afresh, or replace all with --overwrite true."
         )
         try:
-            return read_stored(self.folder / RUN_FILE, FORMAT_VERSION, ("finished", "identity"), way_out)
+            content = read_stored(self.folder / RUN_FILE, FORMAT_VERSION, ("finished", "identity"), way_out)
+            content = run_from_format_1(content) if content["format_version"] == 1 else content
+            return typed(RunRecord, content, self.folder / RUN_FILE, way_out)
         except Damaged:
             if self.overwrite or not (self._holds_model() or self._holds_progress()):
                 return None
             raise
-
-    @property
-    def key(self) -> str:
-        """What ties `resume.pt` to this run. Format 1 had none."""
-        return (self.earlier or {}).get("key", "")
 
     def _holds_model(self) -> bool:
         return any((self.folder / name).exists() for name in (WEIGHTS, RECORD))
@@ -101,7 +99,7 @@ class RunState:
         return any(file.exists() for file in self._progress)
 
     def _changes(self, identity: Identity) -> list[str]:
-        return list(_differences(self.earlier["identity"], identity)) if self.earlier else []
+        return list(_differences(self.earlier.identity, identity)) if self.earlier else []
 
     def _lost_its_model(self) -> bool:
         """Whether the model of a finished run is damaged or gone, so that training it again loses nothing."""
@@ -128,8 +126,8 @@ class RunState:
         """Did this very run finish, and is its model whole?"""
         if not self.earlier or self.interrupted or self._changes(identity) or self._lost_its_model():
             return False
-        found = find_model(self.folder, "single").record["weights_sha256"]
-        return self.earlier.get("weights_sha256", found) == found
+        found = find_model(self.folder, "single").record.weights_sha256
+        return self.earlier.weights_sha256 in ("", found)
 
     def require_startable(self, identity: Identity) -> bool:
         """Raises if starting would lose work unasked. Returns whether it resumes."""
@@ -146,19 +144,20 @@ class RunState:
 
     def begin(self, identity: Identity) -> str:
         """Returns the run's key."""
-        if not self.require_startable(identity):
+        if not (resumes := self.require_startable(identity)):
             self._forget_progress()
-            self.earlier = {"key": uuid.uuid4().hex}
-        self._write(finished=False, identity=identity)
-        return self.key
+        key = self.earlier.key if resumes and self.earlier else uuid.uuid4().hex
+        self._write(RunRecord(identity, False, key))
+        return key
 
     def finish(self, weights_sha256: str) -> None:
-        self._write(finished=True, weights_sha256=weights_sha256)
+        if self.earlier:
+            self._write(replace(self.earlier, finished=True, weights_sha256=weights_sha256))
         self._forget_progress()
 
-    def _write(self, **entries: Any) -> None:
-        self.earlier = {**(self.earlier or {}), "format_version": FORMAT_VERSION, **entries}
-        write_json(self.folder / RUN_FILE, self.earlier)
+    def _write(self, run: RunRecord) -> None:
+        self.earlier = run
+        write_json(self.folder / RUN_FILE, {"format_version": FORMAT_VERSION, **asdict(run)})
 
     def _forget_progress(self) -> None:
         for file in self._progress:

@@ -1,6 +1,6 @@
 """Which cases a model has seen before, in training or validation."""
 
-from lesionkit.model_files import look_up
+from lesionkit.cohort.patients import look_up
 from lesionkit.models import TrainedModel
 from lesionkit.workflows.cohort import Cohort
 
@@ -20,8 +20,8 @@ def blind_spot(model: TrainedModel) -> str | None:
     """What `seen_cases` can miss for this model."""
     if not model.knows_all("scans"):
         return (
-            "The model is, or builds on, a pack of lesionkit 0.1 with no list of its scans, "
-            "so we cannot tell whether it was trained on these patients."
+            "The model has no full list of its training scans, as it comes from a pack of lesionkit 0.1 or from "
+            "outside weights. So we cannot tell whether it was trained on these patients."
         )
     if not model.knows_all("patients"):
         return (

@@ -2,26 +2,27 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lesionkit.cohort.case import Case
+from lesionkit.compute import distributed
 from lesionkit.errors import Damaged, UserError, listing
 from lesionkit.files import RUN_LOCK, exclusive, write_json
-from lesionkit.model_files import ENSEMBLE, FORMAT_VERSION, scores_file
+from lesionkit.learners.learner import Assignment, Fitted
 from lesionkit.models import read_study
-from lesionkit.training import distributed
-from lesionkit.training.trainer import FastTrainer
-from lesionkit.training.turns import train_in_turns
+from lesionkit.spec.record import FORMAT_VERSION
+from lesionkit.spec.storage import ENSEMBLE, scores_file
 from lesionkit.transaction import TRANSACTION_LOCK, commit, drafting
 from lesionkit.workflows import splits
-from lesionkit.workflows.cohort import Cohort, read_cases, training_cohort
-from lesionkit.workflows.config import Config
+from lesionkit.workflows.assembly import Assembly
+from lesionkit.workflows.cohort import Cohort, training_cohort
+from lesionkit.workflows.entry import run_id
 from lesionkit.workflows.fitting import MODEL_FILES, Fit, now
+from lesionkit.workflows.job import TrainingJob
 from lesionkit.workflows.run_state import RUN_FILE, RunState
-from lesionkit.workflows.runner import TRAIN, run_id
-from lesionkit.workflows.sources import adopt_settings
 from lesionkit.workflows.study_results import write_study
 from lesionkit.workflows.training import hold_folders
 
@@ -29,63 +30,62 @@ logger = logging.getLogger(__name__)
 
 _MARKERS = {"cross_validation": ENSEMBLE, "domain_shift": "domain_shift.json"}
 
-Plan = Callable[[Config, Cohort], tuple[Cohort, dict[str, tuple[Cohort, splits.Split]]]]
+Plan = Callable[[Cohort], tuple[Cohort, dict[str, tuple[Cohort, splits.Split]]]]
 """Gives the study's cohort, and the cases and split of each part."""
 
 
-@run_id(TRAIN, on_all_ranks=True)
-def cross_validation(config: Config) -> None:
-    cases = read_cases(config)
+@run_id(partial(Assembly.training_job, study="fold"), on_all_ranks=True)
+def cross_validation(job: TrainingJob) -> None:
+    cases = job.read_cases(True)
     first = f"fold_{min((case.fold for case in cases if case.fold is not None), default=0)}"
 
-    def plan(config: Config, cohort: Cohort) -> tuple[Cohort, dict]:
+    def plan(cohort: Cohort) -> tuple[Cohort, dict]:
         held_out = {case.patient_id for case in cohort.cases if case.split == "test"}
         cohort = cohort.without(
             {c.case_id: "held out by the split column" for c in cohort.cases if c.patient_id in held_out}
         )
-        fold_of = splits.fold_of_patients(config.changed(fold=0), cohort.cases, first)
+        fold_of = splits.fold_of_patients(job, cohort.cases, first)
         folds = sorted({fold_of[case.patient_id] for case in cohort.cases})
-        return cohort, {f"fold_{k}": (cohort, splits.fold_split(config, cohort.cases, fold_of, k)) for k in folds}
+        return cohort, {f"fold_{k}": (cohort, splits.fold_split(job, cohort.cases, fold_of, k)) for k in folds}
 
-    _run_study(config, "cross_validation", cases, first, plan)
+    _run_study(job, "cross_validation", cases, plan)
 
 
-@run_id(TRAIN, on_all_ranks=True)
-def domain_shift(config: Config) -> None:
-    cases = read_cases(config)
+@run_id(partial(Assembly.training_job, study="domain"), on_all_ranks=True)
+def domain_shift(job: TrainingJob) -> None:
+    cases = job.read_cases(True)
     domains = sorted({case.domain for case in cases if case.domain})
     if len(domains) < 2:
         raise UserError(f"domain_shift needs two or more values in the column domain, but it has {domains or 'none'}.")
-    if blank := [case.case_id for case in cases if not case.domain and (case.label or not config["task"].classes)]:
+    if blank := [case.case_id for case in cases if not case.domain and (case.label or not job.declaration.classes)]:
         raise UserError(f"domain_shift needs a domain for every case, but these have none:{listing(blank)}")
 
-    def plan(config: Config, cohort: Cohort) -> tuple[Cohort, dict]:
+    def plan(cohort: Cohort) -> tuple[Cohort, dict]:
         parts = {}
         for domain in domains:
-            split, used = splits.domain_split(config, cohort.cases, domain)
+            split, used = splits.domain_split(job, cohort.cases, domain)
             parts[splits.domain_part(domain)] = Cohort(cohort.dataset.subset(used), {}), split
         return cohort, parts
 
-    _run_study(config, "domain_shift", cases, splits.domain_part(domains[0]), plan)
+    _run_study(job, "domain_shift", cases, plan)
 
 
-def _run_study(config: Config, run: str, cases: Sequence[Case], first: str, plan: Plan) -> None:
-    home = Path(config["model_dir"])
+def _run_study(job: TrainingJob, run: str, cases: Sequence[Case], plan: Plan) -> None:
+    home = job.settings.model_dir
     with ExitStack() as stack:
-        hold_folders(config, cases, stack)
+        hold_folders(job, cases, stack)
         earlier = distributed.on_first_rank(lambda: _earlier_study(home, run))
         # A finished study serves until the one that replaces it is complete.
-        place = home / f"next_{run}" if earlier and earlier["finished_at"] and config["overwrite"] else home
-        config = adopt_settings(config, first, in_study=True).changed(data_parallel=False)  # Ranks take whole folds.
-        cohort, parts = plan(config, training_cohort(config, cases))
-        fits = [Fit(config, own, split, part, place / part) for part, (own, split) in parts.items()]
-        waiting = distributed.on_first_rank(lambda: _begin(config, home, place / _MARKERS[run], fits))
+        place = home / f"next_{run}" if earlier and earlier["finished_at"] and job.settings.overwrite else home
+        cohort, parts = plan(training_cohort(job, cases))
+        fits = [Fit(job, own, split, part, place / part) for part, (own, split) in parts.items()]
+        waiting = distributed.on_first_rank(lambda: _begin(job, home, place / _MARKERS[run], fits))
         own = [fit for fit in fits if fit.part in waiting][distributed.rank() :: distributed.size()]
-        distributed.on_every_rank(lambda: _train(config, own))
+        distributed.on_every_rank(lambda: job.learner.fit_each([partial(_opened, fit) for fit in own]))
 
         def finish() -> None:
-            write_study(config, run, cases, cohort, fits, place)
-            checksums = [fit.model().record["weights_sha256"] for fit in fits]
+            write_study(job, run, cases, cohort, fits, place)
+            checksums = [fit.model().record.weights_sha256 for fit in fits]
             unchanged = earlier and place == home and not waiting and earlier["finished_at"]
             _mark(place / _MARKERS[run], fits, weights_sha256=checksums, finished_at=unchanged or now())
             if earlier and place != home:
@@ -105,12 +105,12 @@ def _mark(marker: Path, fits: Sequence[Fit], **entries: Any) -> None:
     write_json(marker, {"format_version": FORMAT_VERSION, "members": [fit.part for fit in fits], **entries})
 
 
-def _begin(config: Config, home: Path, marker: Path, fits: Sequence[Fit]) -> list[str]:
+def _begin(job: TrainingJob, home: Path, marker: Path, fits: Sequence[Fit]) -> list[str]:
     """The parts still to train. Any refusal comes now, before the first of them."""
     waiting = []
     for fit in fits:
         fit.require_inputs_safe(home / fit.part)
-        state = RunState(fit.folder, config["overwrite"])
+        state = RunState(fit.folder, job.settings.overwrite)
         if state.is_done(fit.identity):
             logger.info("Skipping %s, which is finished.", fit.part)
         else:
@@ -133,20 +133,14 @@ def _replace_study(draft: Path, run: str, members: Sequence[str], earlier_member
             (draft.parent / part).rmdir()
 
 
-def _train(config: Config, fits: Sequence[Fit]) -> None:
-    at_once, device = config["folds_at_once"], config["device"]
-    if len(fits) <= 1 or (not at_once and (device.type != "cuda" or not config["cuda_graph"])):
-        at_once = 1
-    if not at_once:
-        config["store"].fill(fits[0].cohort.dataset)  # The crops are shared, and must not count as one fold's need.
-    train_in_turns((_train_one(fit, alone=at_once == 1) for fit in fits), device, at_once)
-
-
-def _train_one(fit: Fit, alone: bool) -> Iterator[FastTrainer]:
+@contextmanager
+def _opened(fit: Fit) -> Iterator[Assignment]:
     with exclusive(fit.folder):
-        state = RunState(fit.folder, fit.config["overwrite"])
-        trainer = fit.trainer(state.begin(fit.identity))
-        yield from trainer.run_in_turns(alone)
-        record = fit.save(trainer)
-        state.finish(record["weights_sha256"])
-        fit.require_converged(record)
+        state = RunState(fit.folder, fit.job.settings.overwrite)
+
+        def keep(fitted: Fitted) -> None:
+            record = fit.save(fitted)
+            state.finish(record.weights_sha256)
+            fit.require_converged(record)
+
+        yield fit.assignment(state.begin(fit.identity), keep)

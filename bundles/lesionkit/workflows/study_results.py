@@ -5,24 +5,23 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-
 from lesionkit import findings
 from lesionkit.cohort.case import Case
-from lesionkit.evaluation.baseline import baseline_predictions, domain_as_predictor
+from lesionkit.evaluation.baseline import baseline_predictions, shortcuts
 from lesionkit.evaluation.cautions import warn_of_training
 from lesionkit.evaluation.summary import summarize
 from lesionkit.files import write_csv, write_json
-from lesionkit.model_files import scores_file
 from lesionkit.models import TrainedModel
+from lesionkit.spec.storage import scores_file
 from lesionkit.workflows import results
 from lesionkit.workflows.cohort import Cohort, warn_of_left_out
-from lesionkit.workflows.config import Config
 from lesionkit.workflows.fitting import Fit
+from lesionkit.workflows.job import TrainingJob
 from lesionkit.workflows.seen import blind_spot
 
 
 def write_study(
-    config: Config, run: str, cases: Sequence[Case], cohort: Cohort, fits: Sequence[Fit], home: Path
+    job: TrainingJob, run: str, cases: Sequence[Case], cohort: Cohort, fits: Sequence[Fit], home: Path
 ) -> None:
     """`cases` are all the manifest's. A copy of the scores goes in `home`, for the model card."""
     model = TrainedModel([fit.folder for fit in fits], [fit.model().record for fit in fits])
@@ -36,22 +35,27 @@ def write_study(
         warn_of_left_out(more := dict.fromkeys(untested, "not tested, as its patient has a scan in every domain"))
         excluded |= more
     only_trained = set(splits["case_id"]) - tested if run == "training" else ()
-    metrics: dict[str, Any] = {"run": run, "bundle": config["bundle_name"], "model": model.name, "excluded": excluded}
-    with results.result_files(config, cases, results.OF_TRAINING).writing(run) as draft:
+    metrics: dict[str, Any] = {
+        "run": run,
+        "bundle": job.settings.bundle_name,
+        "model": model.name,
+        "excluded": excluded,
+    }
+    with results.result_files(job, cases, results.OF_TRAINING).writing(run) as draft:
         write_csv(draft / results.SPLITS, splits)
         if tested:
-            metrics, predicted = _write_scores(config, draft, metrics, cohort, fits, model, splits)
+            metrics, predicted = _write_scores(job, draft, metrics, cohort, fits, model, splits)
         else:
             results.write_excluded(draft, excluded)
             metrics, predicted = metrics | {"cases": 0, "warnings": [one.text() for one in findings.so_far()]}, []
         results.require_accounted_for(cases, predicted, only_trained, excluded)
         write_json(scores_file(home, run), metrics)
     if tested:
-        results.log_results(config, metrics)
+        results.log_results(job, metrics)
 
 
 def _write_scores(
-    config: Config,
+    job: TrainingJob,
     folder: Path,
     context: dict[str, Any],
     cohort: Cohort,
@@ -70,10 +74,10 @@ def _write_scores(
     table = results.with_case_columns(tested, [c for c in cohort.cases if c.case_id in ids], cohort.dataset.facts)
     table = table.assign(model=table.pop("model"), seen=False if model.knows_all("scans") else None)
     perturbed = None if own[0].perturbed is None else pd.concat(one.perturbed for one in own)
-    scores, robustness = results.scores_of(config, table, perturbed)
+    scores, robustness = results.scores_of(job, cohort.cases, table, perturbed)
     metrics = scores | context
-    metrics |= {"training_seconds": model.training_seconds, "parameters": model.record["training"]["parameters"]}
-    if classes := config["task"].classes:
+    metrics |= {"training_seconds": model.training_seconds, "parameters": model.record.training.parameters}
+    if classes := job.declaration.classes:
         baseline = pd.concat(
             baseline_predictions(fit.cases("train"), fit.cases("test"), cohort.dataset.facts, classes).assign(
                 **{column: fit.split.fold}
@@ -81,13 +85,12 @@ def _write_scores(
             for fit in fits
         )
         write_csv(folder / results.BASELINE, baseline)
-        metrics["baseline"] = summarize(baseline, config["task"].score)
+        metrics["baseline"] = summarize(baseline, job.task.score)
         metrics["operating_points"] = {
-            str(fit.split.fold): record["operating_point"] for fit, record in zip(fits, model.records, strict=True)
+            str(fit.split.fold): record.operating_point for fit, record in zip(fits, model.records, strict=True)
         }
-        if domain := domain_as_predictor(cohort.cases, classes):
-            metrics["domain_alone"] = domain
-    metrics = results.write_scores(config, folder, metrics, table, robustness)
+        metrics |= shortcuts(cohort.cases, job.declaration)
+    metrics = results.write_scores(job, folder, metrics, table, robustness)
     embeddings = own[0].predictions.embeddings
-    results.write_report(config, folder, metrics, table, cohort.dataset, model, embeddings, splits, robustness)
+    results.write_report(job, folder, metrics, table, cohort.dataset, model, embeddings, splits, robustness)
     return metrics, table["case_id"].tolist()

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lesionkit.bundle_folders import own_root
 from lesionkit.cohort.labels import Labels
 from lesionkit.networks.varivit import VariViT
 
@@ -18,10 +17,7 @@ SPELLINGS = {
     "astrocytoma": r"astrocytoma(,? idh[ -]mutant)?",
     "oligodendroglioma": r"oligodendroglioma(,? idh[ -]mutant(,? (and )?1p/19q[ -]codeleted)?)?",
 }
-
-
-def bundle_root() -> str:
-    return own_root(__file__)
+NAMES = {"varivit_idh": "scripts.idh_bundle.IdhClassifier"}
 
 
 def labels(classes: Sequence[str] = CLASSES) -> Labels:

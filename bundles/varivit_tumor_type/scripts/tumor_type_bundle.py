@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lesionkit.bundle_folders import own_root
 from lesionkit.cohort.labels import Labels
 from lesionkit.networks.varivit import VariViT
 
@@ -12,10 +11,7 @@ SPELLINGS = {
     "glioma": r"gli|gliomas|gbm|hgg|lgg|glioblastoma|astrocytoma|oligodendroglioma",
     "metastasis": r"(brain )?(mets?|metastas[ie]s|metastatic)",
 }
-
-
-def bundle_root() -> str:
-    return own_root(__file__)
+NAMES = {"varivit_tumor_type": "scripts.tumor_type_bundle.TumorTypeClassifier"}
 
 
 def labels(classes: Sequence[str] = CLASSES) -> Labels:

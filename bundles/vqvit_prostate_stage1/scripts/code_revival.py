@@ -3,10 +3,9 @@
 import torch
 import torch.distributed as dist
 from ignite.engine import Events
+from lesionkit.learners.gradient.trainer import FastTrainer
 from scripts.paired_vqvae import VqVae
 from torch import Tensor
-
-from lesionkit.training.trainer import FastTrainer
 
 
 class ReviveCodes:

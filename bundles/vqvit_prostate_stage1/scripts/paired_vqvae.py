@@ -1,16 +1,14 @@
 """Stage 1's network: a VQ-VAE for each sequence, sharing nothing, and its loss."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
-
 from lesionkit.networks.code_encoder import CodeEncoder, latent_shape, straight_through
 from lesionkit.networks.hybrid_blocks import Conv, NormAct, ResidualBlock, fold, unfold
 from lesionkit.networks.layout import guard_layout
-from lesionkit.training.evaluator import CropInferer
+from torch import Tensor, nn
+from torch.nn import functional
 
 
 class Upsample(nn.Module):
@@ -89,15 +87,6 @@ class PairedVqVae(nn.Module):
             all_codes.append(codes)
         whole = unfold(torch.cat(planes, dim=1), self.slices).float()
         return Coded(whole, unfold(torch.stack(maps, dim=1), self.slices), all_vectors, all_codes)
-
-
-class WithCodes(CropInferer):
-    """Gives a `Coded`, where the network's own `forward` gives one tensor, as export needs."""
-
-    capturable = True
-
-    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().__call__(inputs, network.with_codes)
 
 
 class VqVaeLoss(nn.Module):

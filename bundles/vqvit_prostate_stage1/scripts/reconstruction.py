@@ -1,6 +1,7 @@
 """Stage 1's task: how well each sequence is rebuilt, and how much of each codebook that takes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +10,29 @@ import pandas as pd
 import torch
 from ignite.engine import Engine
 from ignite.metrics import Metric
-from scipy.stats import entropy
-from torch import Tensor
-
+from lesionkit.cohort.case import Case
 from lesionkit.cohort.grades import ProstateLabels
-from lesionkit.cohort.labels import is_blank, tidy
+from lesionkit.compute.evaluator import CropEvaluator, CropInferer
 from lesionkit.errors import UserError
-from lesionkit.evaluation.task import Predictions, Task, for_each_batch
+from lesionkit.evaluation.task import Predictions, Task
 from lesionkit.files import digest, file_name
 from lesionkit.imaging.nifti import write_nifti
 from lesionkit.imaging.volume import Grid
+from lesionkit.learners.learner import Fitted
 from lesionkit.networks.code_encoder import COLLAPSED_BELOW
-from lesionkit.training.evaluator import CropEvaluator
-from lesionkit.training.trainer import FastTrainer
+from lesionkit.spec.record import ModelRecord
+from lesionkit.spec.spelling import is_blank, tidy
+from scipy.stats import entropy
+from torch import Tensor
+
+
+class WithCodes(CropInferer):
+    """Gives a `Coded`, where the network's own `forward` gives one tensor, as export needs."""
+
+    capturable = True
+
+    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().__call__(inputs, network.with_codes)
 
 
 def _codes(network: Any) -> int:
@@ -83,11 +94,13 @@ class Reconstruction(Task):
         except UserError:
             return None if is_blank(row.get("label", "")) else tidy(row["label"])
 
-    def finish(self, trainer: FastTrainer, validator: CropEvaluator) -> dict[str, Any]:
-        return {"validation": self.score(self.predict(validator, {}).table)}
+    def concluded(
+        self, record: ModelRecord, fitted: Fitted, training: Sequence[Case], validator: CropEvaluator
+    ) -> ModelRecord:
+        return replace(record, validation=self.score(self.predict(validator, ()).table))
 
     def predict(
-        self, evaluator: CropEvaluator, record: Mapping[str, Any], output_dir: Path | None = None
+        self, evaluator: CropEvaluator, operating_point: Sequence[float], output_dir: Path | None = None
     ) -> Predictions:
         network: Any = evaluator.network
         facts = evaluator.data_loader.dataset.facts
@@ -98,7 +111,8 @@ class Reconstruction(Task):
             found = []
             for index, case in enumerate(output["cases"]):
                 row = {"case_id": case.case_id} | {
-                    f"mse_{s}": e for s, e in zip(self.sequences, errors[index], strict=True)
+                    f"mse_{s}": np.nan if s in facts[case.case_id].get("absent", ()) else error
+                    for s, error in zip(self.sequences, errors[index], strict=True)
                 }
                 row |= {
                     f"code_counts_{s}": " ".join(map(str, c))
@@ -112,7 +126,7 @@ class Reconstruction(Task):
                     )
             return found
 
-        return Predictions(pd.DataFrame([row for batch in for_each_batch(evaluator, rows) for row in batch]))
+        return Predictions(pd.DataFrame([row for batch in evaluator.for_each_batch(rows) for row in batch]))
 
     def _write(
         self, folder: Path, case_id: str, facts: Mapping, image: np.ndarray, rebuilt: np.ndarray, indices: np.ndarray

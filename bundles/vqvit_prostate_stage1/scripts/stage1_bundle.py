@@ -1,16 +1,12 @@
-"""Where stage 1's files are."""
+"""Stage 1's stable names, and which of its models predicts."""
 
 import logging
 from pathlib import Path
 
-from lesionkit.bundle_folders import own_root
 from lesionkit.models import TrainedModel, find_model
 
 logger = logging.getLogger(__name__)
-
-
-def bundle_root() -> str:
-    return own_root(__file__)
+NAMES = {"vq_vae": "scripts.paired_vqvae.PairedVqVae"}
 
 
 def one_model(model_dir: str | Path, members: str, bundle: str) -> TrainedModel:

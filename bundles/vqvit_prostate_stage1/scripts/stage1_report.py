@@ -2,16 +2,15 @@
 
 import pandas as pd
 import torch
-from scripts.reconstruction import code_counts
-
 from lesionkit.report import charts
-from lesionkit.report.page import Page, Picture, Section, Table
+from lesionkit.report.page import Page, PageTable, Picture, Section
 from lesionkit.report.pictures import Tile, strip_jpeg
 from lesionkit.report.sections import ReportContent, cohort_section, learning_section, settings_section
+from scripts.reconstruction import code_counts
 
 
 def stage1_page(content: ReportContent) -> Page:
-    metrics, sequences, codes = content.metrics, content.settings["sequences"], content.settings["codes"]
+    metrics, sequences, codes = content.metrics, content.model.declaration.sequences, content.settings["codes"]
     answer = "; ".join(
         f"{s.upper()}: MSE {metrics['mse'][s]:.4f}, {metrics['codes_used'][s]:.0f}/{codes} codes" for s in sequences
     )
@@ -38,7 +37,7 @@ def stage1_page(content: ReportContent) -> Page:
         Section(
             "Codebooks",
             ["Perplexity is the number of codes that would give the same entropy if used evenly.", *which],
-            [Table(header, rows)],
+            [PageTable(header, rows)],
             use,
         ),
         _reconstructions(content),
@@ -65,7 +64,7 @@ def _rows_of_first_model(content: ReportContent) -> pd.DataFrame:
 
 @torch.no_grad()
 def _reconstructions(content: ReportContent) -> Section:
-    sequences, dataset = content.settings["sequences"], content.dataset
+    sequences, dataset = content.model.declaration.sequences, content.dataset
     network = content.model.first_member().network()
     rows = _rows_of_first_model(content).sort_values(f"mse_{sequences[0]}")
     spread = rows.iloc[sorted({round(step * (len(rows) - 1) / 5) for step in range(6)})]

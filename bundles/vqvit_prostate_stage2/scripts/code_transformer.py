@@ -6,15 +6,15 @@ from functools import partial
 from typing import cast
 
 import torch
-from scripts.stage2_bundle import CLASSES
-from torch import Tensor, nn
-
 from lesionkit.networks.code_encoder import CodeEncoder, latent_shape, straight_through
 from lesionkit.networks.head import contributions, recording_inputs
 from lesionkit.networks.hybrid_blocks import ResidualBlock, fold
 from lesionkit.networks.layout import guard_layout
+from lesionkit.networks.offers import Classifier, HasPositionTable, MapsAttention, Readout
 from lesionkit.networks.positions import grid_coordinates
 from lesionkit.networks.transformer import Block, attend_once, init_linear
+from scripts.stage2_bundle import CLASSES
+from torch import Tensor, nn
 
 
 class Tokenizer(nn.Module):
@@ -55,8 +55,8 @@ class Tokenizer(nn.Module):
         return torch.cat([self.cls_token.expand(patches.shape[0], -1, -1), patches], dim=1) + self.positions
 
 
-def center_prior(grid: Sequence[int], heads: int) -> Tensor:
-    """(heads, 1 + codes) attention scores that fall off from the crop's middle, where the lesion is.
+def center_prior(grid: Sequence[int], heads: int, streams: int = 1) -> Tensor:
+    """(heads, 1 + streams × codes) attention scores that fall off from the crop's middle, where the lesion is.
 
     Each head has a Gaussian of its own, from a twelfth of the crop's width to all of it.
     """
@@ -64,11 +64,11 @@ def center_prior(grid: Sequence[int], heads: int) -> Tensor:
     offsets = (grid_coordinates(*sides.tolist()) - (sides - 1) / 2) / sides
     squared = (offsets * torch.tensor([1 / 3, 1, 1])).square().sum(dim=1)  # The crop is about a third as deep as wide.
     spreads = torch.logspace(math.log10(1 / 12), 0, heads)[:, None]
-    return nn.functional.pad(-0.5 * (squared - squared.min()) / spreads**2, (1, 0))
+    return nn.functional.pad((-0.5 * (squared - squared.min()) / spreads**2).repeat(1, streams), (1, 0))
 
 
 class CrossAttention(nn.Module):
-    """A stream's class token, as the only query, attends to itself and to the other stream's patch tokens."""
+    """A stream's class token, as the only query, attends to itself and to the other streams' patch tokens."""
 
     worth_compiling = True
     prior: Tensor
@@ -80,35 +80,47 @@ class CrossAttention(nn.Module):
         self.q, self.kv, self.proj = nn.Linear(width, width), nn.Linear(width, 2 * width), nn.Linear(width, width)
         self.register_buffer("prior", torch.zeros(1) if prior is None else prior, persistent=False)
 
-    def forward(self, own: Tensor, other: Tensor) -> Tensor:
-        gathered, _ = self.attend(self.norm(torch.cat([own[:, :1], other[:, 1:]], dim=1)))
+    def forward(self, own: Tensor, others: list[Tensor]) -> Tensor:
+        gathered, _ = self.attend(self.norm(torch.cat([own[:, :1]] + [other[:, 1:] for other in others], dim=1)))
         return torch.cat([own[:, :1] + self.proj(gathered[:, None]), own[:, 1:]], dim=1)
 
     def attend(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         return attend_once(self.q(tokens[:, 0]), tokens, self.kv.weight, self.kv.bias, self.heads, self.prior)
 
 
+def others_than(index: int, streams: int) -> list[int]:
+    """The streams that one's class token reads. A lone stream reads itself."""
+    others: list[int] = []
+    for other in range(streams):
+        if other != index or streams == 1:
+            others.append(other)
+    return others
+
+
 class Layer(nn.Module):
-    def __init__(self, width: int, heads: int, mlp_ratio: float, prior: Tensor | None) -> None:
+    def __init__(self, streams: int, width: int, heads: int, mlp_ratio: float, prior: Tensor | None) -> None:
         super().__init__()
-        self.t2_block, self.adc_block = Block(width, heads, mlp_ratio), Block(width, heads, mlp_ratio)
-        self.t2_cross, self.adc_cross = CrossAttention(width, heads, prior), CrossAttention(width, heads, prior)
+        self.blocks = nn.ModuleList(Block(width, heads, mlp_ratio) for _ in range(streams))
+        self.crosses = nn.ModuleList(CrossAttention(width, heads, prior) for _ in range(streams))
 
-    def forward(self, t2: Tensor, adc: Tensor) -> tuple[Tensor, Tensor]:
-        t2, adc = self.t2_block(t2), self.adc_block(adc)
-        return self.t2_cross(t2, adc), self.adc_cross(adc, t2)  # Both read the state from before the exchange.
+    def forward(self, streams: list[Tensor]) -> list[Tensor]:
+        before, after = [], []
+        for index, block in enumerate(self.blocks):
+            before.append(block(streams[index]))
+        for index, cross in enumerate(self.crosses):  # All read the state from before the exchange.
+            after.append(cross(before[index], [before[other] for other in others_than(index, len(before))]))
+        return after
 
-    def readers(self) -> list[tuple[int, nn.Module, Callable]]:
+    def readers(self) -> list[tuple[list[int], nn.Module, Callable]]:
         """For each attention, in the order of `forward`: whose codes it reads, its norm, and its class token's part."""
+        blocks, crosses = cast(Sequence[Block], self.blocks), cast(Sequence[CrossAttention], self.crosses)
         return [
-            (0, self.t2_block.norm1, self.t2_block.attn.of_first),
-            (1, self.adc_block.norm1, self.adc_block.attn.of_first),
-            (1, self.t2_cross.norm, self.t2_cross.attend),
-            (0, self.adc_cross.norm, self.adc_cross.attend),
+            *(([index], block.norm1, block.attn.of_first) for index, block in enumerate(blocks)),
+            *((others_than(index, len(crosses)), cross.norm, cross.attend) for index, cross in enumerate(crosses)),
         ]
 
 
-class CodeTransformer(nn.Module):
+class CodeTransformer(Classifier, MapsAttention, HasPositionTable):
     """The encoders are stage 1's, frozen. Without `quantize`, their outputs skip the codebooks.
 
     Codes share a large offset, which hides the differences between cases from a class token that starts by averaging
@@ -131,14 +143,18 @@ class CodeTransformer(nn.Module):
         quantize: bool = True,
         unit_scale: bool = True,
         look_at_center: bool = True,
+        sequences: Sequence[str] = ("t2", "adc"),
     ) -> None:
         super().__init__()
         self.shape, self.latent_shape = list(shape), latent_shape(shape, channels)
-        self.t2, self.adc = (Tokenizer(shape, channels, codes, width, quantize, unit_scale) for _ in range(2))
-        prior = center_prior(self.latent_shape, heads) if look_at_center else None
-        self.layers = nn.ModuleList(Layer(width, heads, mlp_ratio, prior) for _ in range(depth))
-        self.t2_norm, self.adc_norm = nn.LayerNorm(width, eps=1e-6), nn.LayerNorm(width, eps=1e-6)
-        self.head = nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, len(classes)))
+        streams = len(sequences)
+        self.tokenizers = nn.ModuleList(
+            Tokenizer(shape, channels, codes, width, quantize, unit_scale) for _ in sequences
+        )
+        prior = center_prior(self.latent_shape, heads, max(streams - 1, 1)) if look_at_center else None
+        self.layers = nn.ModuleList(Layer(streams, width, heads, mlp_ratio, prior) for _ in range(depth))
+        self.norms = nn.ModuleList(nn.LayerNorm(width, eps=1e-6) for _ in sequences)
+        self.head = nn.Sequential(nn.Linear(streams * width, width), nn.GELU(), nn.Linear(width, len(classes)))
         self.apply(partial(init_linear, std=0.5 / math.sqrt(width) if unit_scale else 0.02))
         guard_layout(self, [heads, quantize, unit_scale, look_at_center])
 
@@ -146,34 +162,41 @@ class CodeTransformer(nn.Module):
         return self.head(self.forward_features(image))
 
     def forward_features(self, image: Tensor) -> Tensor:
-        """The two class tokens, side by side."""
+        """The class tokens, side by side."""
         if list(image.shape[2:]) != self.shape:
             raise ValueError(f"The network takes crops of {self.shape}, not {image.shape[2:]}.")
-        return self.class_tokens(self.t2(image[:, :1]), self.adc(image[:, 1:]))
+        streams = []
+        for index, tokenizer in enumerate(self.tokenizers):
+            streams.append(tokenizer(image[:, index : index + 1]))
+        return self.class_tokens(streams)
 
-    def class_tokens(self, t2: Tensor, adc: Tensor) -> Tensor:
+    def class_tokens(self, streams: list[Tensor]) -> Tensor:
         for layer in self.layers:
-            t2, adc = layer(t2, adc)
-        return torch.cat([self.t2_norm(t2[:, 0]), self.adc_norm(adc[:, 0])], dim=1)
+            streams = layer(streams)
+        tokens = []
+        for index, norm in enumerate(self.norms):
+            tokens.append(norm(streams[index][:, 0]))
+        return torch.cat(tokens, dim=1)
 
     def position_table(self) -> Tensor:
-        """(positions, width), for the middle slice of T2."""
+        """For the middle slice of the first sequence."""
         slices = self.latent_shape[2]
-        return self.t2.positions[0, 1:].unflatten(0, (slices, -1))[slices // 2]
+        return cast(Tokenizer, self.tokenizers[0]).positions[0, 1:].unflatten(0, (slices, -1))[slices // 2]
 
-    def attention(self, image: Tensor) -> Tensor:
-        """(batch, 2, x, y, slices): the attention paid to each code, weighted by its support for the likeliest class.
+    def attention(self, image: Tensor, readout: Readout) -> Tensor:
+        """For each sequence, the attention paid to each code, weighted by its support for the likeliest class.
 
         Attention alone is nearly flat, because the residual blocks spread what each code says over its neighbours.
         """
-        latents = [self.t2.latents(image[:, :1]).requires_grad_(), self.adc.latents(image[:, 1:]).requires_grad_()]
+        tokenizers = cast(Sequence[Tokenizer], self.tokenizers)
+        latents = [one.latents(part).requires_grad_() for one, part in zip(tokenizers, image.split(1, 1), strict=True)]
         readers = [reader for layer in cast(Sequence[Layer], self.layers) for reader in layer.readers()]
         with torch.enable_grad(), recording_inputs(*(norm for _, norm, _ in readers)) as inputs:
-            logits = self.head(self.class_tokens(self.t2.tokens(latents[0]), self.adc.tokens(latents[1])))
-            effects = contributions(logits, latents)
+            streams = [one.tokens(own) for one, own in zip(tokenizers, latents, strict=True)]
+            effects = contributions(readout(self.head(self.class_tokens(streams))), latents)
         support = torch.stack([effect.sum(dim=-1).view(len(image), -1) for effect in effects], dim=1)
         paid = torch.zeros_like(support)
-        for (sequence, norm, attend), tokens in zip(readers, inputs, strict=True):
-            paid[:, sequence] += attend(norm(tokens))[1][..., 1:].mean(dim=1)
+        for (sequences, norm, attend), tokens in zip(readers, inputs, strict=True):
+            paid[:, sequences] += attend(norm(tokens))[1][..., 1:].mean(dim=1).unflatten(1, (len(sequences), -1))
         width, height, slices = self.latent_shape
         return (paid * support.clamp_min(1e-20)).unflatten(2, (slices, width, height)).movedim(2, -1)

@@ -3,15 +3,14 @@
 import shlex
 from pathlib import Path
 
-from torch import nn
-
 from lesionkit.bundle_folders import STAGE1
 from lesionkit.errors import UserError
 from lesionkit.findings import warn
 from lesionkit.models import TrainedModel
 from lesionkit.networks.code_encoder import COLLAPSED_BELOW, CodeEncoder
-from lesionkit.workflows.config import Config
+from lesionkit.spec.declaration import Declaration
 from lesionkit.workflows.sources import Source
+from torch import Tensor, nn
 
 
 class Stage1(Source):
@@ -36,15 +35,15 @@ class Stage1(Source):
 
     def model(self, part: str) -> TrainedModel:
         model = super().model(part)
-        if model.record["bundle"] != STAGE1:
-            raise UserError(f"stage1_dir holds a model of {model.record['bundle']}. {self.advice(part)}")
-        if part.startswith("domain_") and model.record["part"] not in (part, ""):
+        if model.record.bundle != STAGE1:
+            raise UserError(f"stage1_dir holds a model of {model.record.bundle}. {self.advice(part)}")
+        if part.startswith("domain_") and model.record.part not in (part, ""):
             raise UserError(f"Stage 1 was not trained on the source domain alone. {self.advice(part)}")
         return model
 
     def require_fit(self, part: str) -> None:
         record = self.model(part).record
-        codes, used = record["settings"]["codes"], record["validation"]["codes_used"]
+        codes, used = record.settings["codes"], (record.validation or {})["codes_used"]
         if min(used.values()) >= COLLAPSED_BELOW * codes:
             return
         tally = ", ".join(f"{sequence} uses {count} of {codes} codes" for sequence, count in used.items())
@@ -55,7 +54,7 @@ class Stage1(Source):
             )
         warn("Stage 1's codebook has collapsed. Going on, as allow_collapsed_codebook is set.", [tally])
 
-    def load_into(self, network: nn.Module, model: TrainedModel, config: Config) -> None:
+    def load_into(self, network: nn.Module, model: TrainedModel, declaration: Declaration, image: Tensor) -> None:
         weights = model.weights()
         for index, encoder in enumerate(module for module in network.modules() if isinstance(module, CodeEncoder)):
             prefix = f"autoencoders.{index}.encoder."

@@ -1,15 +1,11 @@
-"""Stage 2's classes, and where its files are."""
+"""Stage 2's classes, and stable names."""
 
 from collections.abc import Sequence
 
-from lesionkit.bundle_folders import own_root
 from lesionkit.cohort.grades import ProstateLabels
 
 CLASSES = ("low", "medium", "high")
-
-
-def bundle_root() -> str:
-    return own_root(__file__)
+NAMES = {"code_transformer": "scripts.code_transformer.CodeTransformer"}
 
 
 def labels(classes: Sequence[str] = CLASSES) -> ProstateLabels:

@@ -1,0 +1,1 @@
+"""Gradient descent, on MONAI's Ignite engines."""

@@ -1,0 +1,152 @@
+"""Handlers for `FastTrainer`. They act at the end of an epoch, in the order of the config's list."""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from ignite.engine import Events
+from lesionkit.cohort.folds import patient_counts
+from lesionkit.compute import distributed
+from lesionkit.compute.evaluator import CropEvaluator
+from lesionkit.learners.gradient.trainer import FastTrainer
+from tqdm import tqdm
+
+logger = logging.getLogger(__name__)
+
+PATIENTS_TO_CHOOSE_BY = 5
+
+
+def _speaks(trainer: FastTrainer) -> bool:
+    return not trainer.data_parallel or distributed.rank() == 0
+
+
+class Validate:
+    """Validate every `interval` epochs and after the last, and add the metrics to the epoch's record."""
+
+    def __init__(self, validator: CropEvaluator, interval: int = 1) -> None:
+        self.validator, self.interval = validator, interval
+
+    def attach(self, trainer: FastTrainer) -> None:
+        loader = self.validator.data_loader
+        patients = patient_counts(loader.dataset.data)
+        trainer.too_few_to_choose = any(patients[name] < PATIENTS_TO_CHOOSE_BY for name in loader.classes)
+        trainer.add_event_handler(Events.EPOCH_COMPLETED, self)
+
+    def __call__(self, trainer: FastTrainer) -> None:
+        epoch = trainer.state.epoch
+        if epoch % self.interval == 0 or epoch == trainer.state.max_epochs:
+            self.validator.run(epoch)
+            metrics = self.validator.state.metrics.items()
+            trainer.history[-1].update(
+                {f"val_{name}": value for name, value in metrics if isinstance(value, int | float)}
+            )
+
+
+class KeepBest:
+    """Keep the best epoch's weights in memory, and stop the run if the loss is no longer a number.
+
+    `by` names validation metrics, first the one that counts most. A leading "-" means that lower is better.
+    Where validation has too few patients of a class, the best epoch would be a lucky one, and the latest is kept.
+    """
+
+    def __init__(self, by: Sequence[str]) -> None:
+        self.by = [(f"val_{name.lstrip('-')}", -1 if name.startswith("-") else 1) for name in by]
+
+    def attach(self, trainer: FastTrainer) -> None:
+        trainer.add_event_handler(Events.EPOCH_COMPLETED, self)
+
+    def _merit(self, record: dict[str, float]) -> list[float]:
+        return [-math.inf if math.isnan(record[name]) else sign * record[name] for name, sign in self.by]
+
+    def __call__(self, trainer: FastTrainer) -> None:
+        record = trainer.history[-1]
+        if diverged(record):
+            trainer.terminate()
+        elif self.by[0][0] in record and (
+            not trainer.best or trainer.too_few_to_choose or self._merit(record) > self._merit(trainer.best)
+        ):
+            trainer.best = dict(record)
+            trainer.best_weights = {name: value.clone() for name, value in trainer.network.state_dict().items()}
+
+
+def diverged(record: dict[str, float]) -> bool:
+    return not all(math.isfinite(value) for name, value in record.items() if name.endswith("loss"))
+
+
+class ShowProgress:
+    """A bar for the updates, and a line for each epoch with its figures and the time left."""
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+
+    def attach(self, trainer: FastTrainer) -> None:
+        trainer.add_event_handler(Events.STARTED, self._start)
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._tick)
+        trainer.add_event_handler(Events.EPOCH_COMPLETED, self._report)
+        trainer.add_event_handler(Events.COMPLETED, self._close)
+
+    def _start(self, trainer: FastTrainer) -> None:
+        self._clock = time.perf_counter()
+        hidden = None if _speaks(trainer) else True  # None hides the bar where the output is not a terminal.
+        self._bar = tqdm(
+            desc=self.name,
+            total=trainer.updates,
+            initial=trainer.state.iteration - trainer.first_update,
+            leave=False,
+            disable=hidden,
+        )
+
+    def _tick(self) -> None:
+        self._bar.update()
+
+    def _close(self) -> None:
+        self._bar.close()
+
+    def _report(self, trainer: FastTrainer) -> None:
+        record, state = trainer.history[-1], trainer.state
+        now = time.perf_counter()
+        record["seconds"], self._clock = now - self._clock, now
+        usual = sorted(past["seconds"] for past in trainer.history[-5:])[(len(trainer.history[-5:]) - 1) // 2]
+        rate = len(trainer.data_loader.dataset) / record["seconds"]
+        figures = "  ".join(
+            f"{name} {value:.4g}" for name, value in record.items() if name.startswith(("train", "val"))
+        )
+        if _speaks(trainer):
+            with tqdm.external_write_mode():
+                logger.info(
+                    "%sEpoch %d/%d  %s  %s crops/s  %s left",
+                    f"{self.name}  " if self.name else "",
+                    state.epoch,
+                    state.max_epochs,
+                    figures,
+                    format(rate, ".0f" if rate >= 10 else ".2g"),
+                    tqdm.format_interval(usual * (state.max_epochs - state.epoch)),
+                )
+
+
+class LogToTensorBoard:
+    def __init__(self, log_dir: str | Path) -> None:
+        self.log_dir = log_dir
+
+    def attach(self, trainer: FastTrainer) -> None:
+        if _speaks(trainer):
+            trainer.add_event_handler(Events.STARTED, self._open)
+            trainer.add_event_handler(Events.EPOCH_COMPLETED, self._log)
+            trainer.add_event_handler(Events.COMPLETED, self._close)
+
+    def _open(self, trainer: FastTrainer) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        self._writer = SummaryWriter(str(self.log_dir), purge_step=trainer.state.epoch + 1, flush_secs=10)
+
+    def _log(self, trainer: FastTrainer) -> None:
+        for name, value in trainer.history[-1].items():
+            if name != "epoch":
+                self._writer.add_scalar(
+                    name.replace("train_", "train/").replace("val_", "val/"), value, trainer.state.epoch
+                )
+
+    def _close(self) -> None:
+        self._writer.close()

@@ -1,0 +1,1 @@
+"""What a model takes and gives, and how that is stored."""

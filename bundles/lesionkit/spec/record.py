@@ -1,0 +1,83 @@
+"""All that is stored of a model but its weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from lesionkit.spec.declaration import Declaration
+from lesionkit.spec.input_profile import InputProfile
+from lesionkit.spec.names import Spec
+
+FORMAT_VERSION = 2
+
+Epoch = dict[str, int | float | None]
+"""Its figures by name, such as `train_loss`."""
+
+
+@dataclass(frozen=True)
+class TrainingSummary:
+    device: str
+    precision: str
+    parameters: int
+    seconds: float
+    cases: dict[str, int] = field(default_factory=dict)
+    epochs: int = 0
+    peak_gpu_gb: float | None = None
+    diverged: bool = False
+    too_few_to_choose: bool = False
+    best: Epoch = field(default_factory=dict)
+    history: list[Epoch] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    temperature: float
+    temperature_fitted: bool
+    prior_shift: list[float]
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """Hashes of what shaped the weights, also through the models that they build on."""
+
+    seen: list[str]
+    complete: bool
+
+
+@dataclass(frozen=True)
+class PatientList(Lineage):
+    roles: dict[str, str]
+    folds: dict[str, int]
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    bundle: str
+    part: str
+    """Which of its study's models it is, such as `fold_2`. A packed model has none."""
+    finished_at: str
+    declaration: Declaration
+    learner: str
+    network: Spec
+    preprocessing: Spec
+    settings: Mapping[str, Any]
+    """The config's plain entries, to show and to build on. Nothing is built from them."""
+    components: Mapping[str, Any]
+    """The config's entries that overlays replaced, as written."""
+    versions: dict[str, str]
+    training: TrainingSummary
+    scans: Lineage
+    patients: PatientList | None = None
+    """None where the list did not come with the model."""
+    groups: tuple[str, ...] = ()
+    input_profile: InputProfile | None = None
+    calibration: Calibration | None = None
+    training_prior: list[float] = field(default_factory=list)
+    operating_point: list[float] = field(default_factory=list)
+    validation: Mapping[str, Any] | None = None
+    """The scores by which a model without classes is judged fit to build on."""
+    name: str = ""
+    scores: Mapping[str, Any] | None = None
+    """A pack keeps the name and scores of the model that it was made from."""
+    weights_sha256: str = ""
+    format_version: int = FORMAT_VERSION

@@ -1,1 +1,0 @@
-"""One trainer for every bundle, on MONAI's Ignite engines."""

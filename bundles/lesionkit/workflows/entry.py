@@ -1,0 +1,107 @@
+"""The one way in, from `python -m monai.bundle run`, from MONAI's workflows and from Python.
+
+It reads the config and sets the device. Below `assembly.py`, there are typed values only.
+"""
+
+import inspect
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lesionkit.bundle_folders import find_bundle, make_importable, shipped_bundle
+from lesionkit.compute import distributed
+from lesionkit.compute.devices import device_name, on_device
+from lesionkit.errors import UserError, plain_exit
+from lesionkit.files import read_json
+from lesionkit.findings import collecting
+from lesionkit.memory import freeze_imports, reuse_freed_memory
+from lesionkit.spec.migration import with_todays_paths
+from lesionkit.workflows.assembly import Assembly
+from lesionkit.workflows.config import Config
+from lesionkit.workflows.overrides import checked
+from monai.bundle import ConfigParser, ConfigWorkflow
+
+logger = logging.getLogger(__name__)
+
+TRAIN, INFERENCE = "train.json", "inference.json"
+_RESUMES = "Give the same command again, and it resumes from the last saved epoch."
+
+AnyJob = TypeVar("AnyJob")
+
+
+def _calling_workflow() -> ConfigWorkflow | None:
+    """The workflow that is building a component now. MONAI gives a component no other way to it."""
+    frame = inspect.currentframe()
+    while frame and not isinstance(frame.f_locals.get("self"), ConfigWorkflow):
+        frame = frame.f_back
+    return frame.f_locals["self"] if frame else None
+
+
+def bundle_root(name: str) -> str:
+    """The default of that setting. Two copies of a bundle may be in use, so the config's own place comes first."""
+    workflow = _calling_workflow()
+    return str(workflow.config_root_path.absolute().parent if workflow else find_bundle(name))
+
+
+def assembly() -> Assembly | None:
+    """The config's `assembly`, when MONAI builds an entry such as `train::trainer` itself. A bare parser gets none."""
+    return Assembly(config) if (config := _calling_config()) else None
+
+
+def _calling_config() -> Config | None:
+    if not (workflow := _calling_workflow()):
+        return None
+    raw = workflow.parser.get()
+    return _checked_config(raw, workflow.config_root_path.absolute().parent, TRAIN if "train" in raw else INFERENCE)
+
+
+def load_config(bundle_root: Path, base: str, overlays: Sequence[Path] = (), **settings: Any) -> Config:
+    """A bundle's config as the runner would have it."""
+    if not (bundle_root / "configs" / base).is_file():
+        raise UserError(f"{bundle_root} is not a bundle: it has no configs/{base}.")
+    raw = ConfigParser.load_config_files([bundle_root / "configs" / base, *overlays])
+    if "assembly" not in raw and base == INFERENCE:  # A pack of 0.1: its models are stored data, and its code is old.
+        make_importable(bundle_root, last=True)
+        own = {"model_dir": bundle_root / "models"} | {name: raw[name] for name in raw.keys() & {"flip_averaging"}}
+        return load_config(shipped_bundle(raw["bundle_name"]), base, overlays, **own | settings)
+    return Assembly(_checked_config({**raw, **settings}, bundle_root, base)).config
+
+
+def _checked_config(raw: Mapping[str, Any], bundle_root: Path, base: str) -> Config:
+    reuse_freed_memory()
+    make_importable(bundle_root)
+    defaults = read_json(bundle_root / "configs" / base)
+    if raw["bundle_root"] == defaults["bundle_root"]:
+        raw = {**raw, "bundle_root": bundle_root}
+    training = read_json(bundle_root / "configs" / TRAIN) if base == INFERENCE else {}
+    return Config(checked(with_todays_paths(dict(raw)), defaults, training), defaults)
+
+
+def run_id(
+    job: Callable[[Assembly], AnyJob], on_all_ranks: bool = False
+) -> Callable[[Callable[[AnyJob], None]], Callable[..., None]]:
+    """Make a function of a job a run id. From Python, it is called with a `Config`.
+
+    Under torchrun, it runs on the first rank alone, unless `on_all_ranks`.
+    """
+
+    def decorate(workflow: Callable[[AnyJob], None]) -> Callable[..., None]:
+        @wraps(workflow, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
+        def run(config: Config | None = None) -> None:
+            if config:
+                with collecting(), on_device(config["device"]):
+                    return workflow(job(Assembly(config)))
+            with plain_exit(_RESUMES if on_all_ranks else ""), collecting():
+                if not (config := _calling_config()):
+                    raise UserError("Start a run id with monai.bundle's run, or with a ConfigWorkflow.")
+                freeze_imports()
+                logger.info("Device: %s", device_name(device := config["device"]))
+                with on_device(device), distributed.process_group(device) if on_all_ranks else nullcontext():
+                    return workflow(job(Assembly(config))) if on_all_ranks or distributed.launched_first() else None
+
+        return run
+
+    return decorate
