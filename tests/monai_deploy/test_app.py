@@ -9,11 +9,12 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
+from lesionkit.shipping.pack import pack_bundle
 from pydicom import dcmread
 
-from lesionkit.shipping.pack import pack_bundle
 from tests.dicom import write_series
 from tests.helpers import IDH, ROOT, STAGE2, TUMOR_TYPE, edited, run, sample_data, save, table
+from tests.monai_label.models import packed_by_0_1_1, with_own_question
 
 pytestmark = pytest.mark.skipif("LESIONKIT_TEST_APPS" not in os.environ, reason="LESIONKIT_TEST_APPS is not set")
 
@@ -118,6 +119,29 @@ def test_dicom_gets_a_report_in_its_own_study(packed, phantoms, tmp_path, output
     assert f"Prediction: {result['prediction']}" in text
     assert all(f"{name}: {value:.4f}" in text for name, value in result["probabilities"].items())
     assert all(series["series_uid"] in text for series in result["series"].values())
+
+
+def test_optional_sequences_and_covariates_give_the_runners_answer(once, tmp_path, output):
+    bundle, cases = with_own_question(once)
+    for case, expected in cases:
+        study = tmp_path / case["case_id"]
+        for name in filter(case.get, ("flair", "t1", "t1c")):
+            image = nib.load(case[name])
+            write_series(study / name, image.get_fdata(), image.affine, description=name, study="1.2")
+        options = ["--mask", case["mask"], "--covariates", f"Age={case['age']}", f"sex={case['sex']}"]
+        result = answer(start(bundle, study, output, *options), output)
+        assert result["probabilities"] == pytest.approx(expected, abs=1e-4)
+        assert result["covariates"] == {"age": str(case["age"]), "sex": case["sex"]}
+        assert ("no scan was taken as t1c" in result["message"]) == (not case["t1c"])
+        text = dcmread(output / "result.dcm").ContentSequence[0].TextValue
+        assert f"age: {case['age'] or 'not known'}\r\nsex: {case['sex']}" in text
+
+
+def test_a_pack_of_0_1_1_gives_its_stored_probabilities(tmp_path, output):
+    bundle, case, expected = packed_by_0_1_1(STAGE2, tmp_path)
+    options = [f"--point_ras={case['point_ras']}", "--series", f"t2={case['t2']}", f"adc={case['adc']}"]
+    result = answer(start(bundle, Path(case["t2"]), output, *options), output)
+    assert result["probabilities"] == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_missing_slice_is_refused(packed, phantoms, tmp_path, output):

@@ -4,11 +4,11 @@ import shutil
 
 import numpy as np
 import pytest
+from lesionkit.errors import UserError
+from lesionkit.imaging.loading import read_volume
 from pydicom import dcmread
 from pydicom.uid import generate_uid
 
-from lesionkit.errors import UserError
-from lesionkit.imaging.loading import read_volume
 from tests.dicom import write_series
 from tests.helpers import BRAIN, sample_data, table
 from tests.importers.series_names import PAIRS
@@ -97,6 +97,34 @@ def test_a_missing_sequence_lists_what_there_is(tmp_path):
         (tmp_path / f"{name}.nii.gz").touch()
     with pytest.raises(UserError, match=r"(?s)No series fits t1\..*flair.nii.gz.*t1ce.nii.gz.*t2.nii.gz"):
         choose_series(tmp_path, BRAIN, {})
+
+
+def test_a_models_own_sequence_goes_by_the_end_of_its_name(tmp_path):
+    series(tmp_path, "t2_tse_tra", 1)
+    series(tmp_path, "AX T2 FS", 2)
+    series(tmp_path, "AX DWI", 3)
+    series(tmp_path, "AX DWI", 4, ImageType=["DERIVED", "PRIMARY", "ADC"])
+    expected = {"t2": "1", "t2_fs": "2", "dwi": "3", "adc": "4"}
+    assert numbers(choose_series(tmp_path, list(expected), {})) == expected
+
+
+def test_an_optional_sequence_may_be_absent_but_not_doubled(tmp_path):
+    def chosen(optional=("t2",), **named):
+        return numbers(choose_series(tmp_path, PROSTATE, named, optional))
+
+    series(tmp_path, "ADC", 1)
+    assert chosen() == {"adc": "1"}
+    with pytest.raises(UserError, match="No series fits t2=7"):
+        chosen(t2="7")
+    with pytest.raises(UserError, match="cannot do without adc"):
+        chosen(adc="")
+    with pytest.raises(UserError, match="No series fits any"):
+        chosen(PROSTATE, adc="")
+    for number in (2, 3):
+        series(tmp_path, "t2_tse_tra", number)
+    with pytest.raises(UserError, match="2 series fit t2"):
+        chosen()
+    assert chosen(t2="") == {"adc": "1"}
 
 
 def test_named_files_need_no_study(tmp_path):

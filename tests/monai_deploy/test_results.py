@@ -1,6 +1,6 @@
 import pytest
-
 from lesionkit.errors import UserError
+
 from tests.monai_deploy.test_choice import series
 from tools.monai_deploy.request import Request
 from tools.monai_deploy.results import remove_results

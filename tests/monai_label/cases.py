@@ -5,8 +5,8 @@ import os
 import nibabel as nib
 import numpy as np
 import pytest
-
 from lesionkit.files import read_csv, unguarded
+
 from tests.helpers import IDH, STAGE2, TUMOR_TYPE, save
 
 CLASSIFIERS = (IDH, TUMOR_TYPE, STAGE2)

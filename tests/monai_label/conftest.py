@@ -1,9 +1,9 @@
 import shutil
 
 import pytest
-
 from lesionkit.bundle_folders import NAMES
 from lesionkit.shipping.pack import pack_bundle
+
 from tests.helpers import IDH, edited, finished, run, table
 from tests.monai_label.cases import rows
 from tests.monai_label.server import APP, serving

@@ -1,8 +1,8 @@
 import nibabel as nib
 import numpy as np
 import pytest
-
 from lesionkit.shipping.predictor import Predictor
+
 from tests.helpers import BRAIN, IDH, STAGE1, STAGE2, positions, save
 from tests.monai_label.cases import CLASSIFIERS, LIVE, case_folder, same, stacked
 

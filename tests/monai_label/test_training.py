@@ -1,8 +1,8 @@
 import pytest
 from filelock import FileLock
-
 from lesionkit.files import sha256
 from lesionkit.shipping.predictor import Predictor
+
 from tests.helpers import BRAIN, IDH, STAGE2, table
 from tests.monai_label.cases import LIVE, case_folder, rows, same, stacked
 from tests.monai_label.server import wait_for

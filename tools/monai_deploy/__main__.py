@@ -5,16 +5,17 @@ import gc
 from pathlib import Path
 
 from lesionkit.errors import plain_exit
+
 from tools.monai_deploy.request import JSON_RESULT, SR_RESULT, Request
 
 _LESION_OPTIONS = ("mask", "mask_value", "point_lps", "point_ras")
 
 
-def _named_series(text: str) -> tuple[str, str]:
-    sequence, _, name = text.partition("=")
-    if not (sequence and name):
-        raise argparse.ArgumentTypeError(f"write SEQUENCE=NAME, such as t2=10, not {text!r}")
-    return sequence.lower(), name
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"write a name, = and a value, such as t2=10 or age=57, not {text!r}")
+    return name, value.strip()
 
 
 def _request() -> Request:
@@ -32,20 +33,23 @@ def _request() -> Request:
     add("--mask_value", help="the label or labels of the mask to use, such as 1,2")
     add("--point_lps", metavar='"X Y Z"', help="the lesion's position in mm, in DICOM's axes")
     add("--point_ras", metavar='"X Y Z"', help="the same in NIfTI's axes")
-    add(
-        "--series",
-        type=_named_series,
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="SEQUENCE=NAME",
-        help="overrides the rules with a series' number, UID or description, or a path",
-    )
+    for option, metavar, meaning in (
+        ("--series", "SEQUENCE=NAME", "overrides the rules with a series' number, UID or description, or a path"),
+        ("--covariates", "NAME=VALUE", "each of the model's covariates, such as age=57 sex=Male. A blank is age="),
+    ):
+        add(option, type=_pair, nargs="+", action="extend", default=[], metavar=metavar, help=meaning)
     given = parser.parse_args()
-    if len(dict(given.series)) < len(given.series):
-        parser.error("--series names one sequence twice")
+
+    from lesionkit.cohort.columns import column_name  # It imports pandas, which --help need not wait for.
+
+    def by_name(option: str) -> dict[str, str]:
+        pairs = getattr(given, option)
+        if len(values := {column_name(name): value for name, value in pairs}) < len(pairs):
+            parser.error(f"--{option} gives one name twice")
+        return values
+
     lesion = {key: value for key in _LESION_OPTIONS if (value := getattr(given, key)) is not None}
-    return Request(given.bundle.resolve(), given.input, given.output, dict(given.series), lesion)
+    return Request(given.bundle.resolve(), given.input, given.output, by_name("series"), lesion, by_name("covariates"))
 
 
 def main() -> None:

@@ -4,18 +4,20 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from lesionkit.errors import UserError
+from lesionkit.files import read_json
+from lesionkit.models import holds_model
+from lesionkit.spec.declaration import Declaration
+from lesionkit.workflows.config import Config
+from lesionkit.workflows.entry import INFERENCE, load_config
 from monai.deploy.conditions import CountCondition
 from monai.deploy.core import AppContext, Application, Model
 from monai.deploy.operators.dicom_text_sr_writer_operator import DICOMTextSRWriterOperator
 from monai.deploy.operators.dicom_utils import ModelInfo
 from pydicom.uid import generate_uid
 
-from lesionkit.errors import UserError
-from lesionkit.files import read_json
-from lesionkit.models import holds_model
-from lesionkit.workflows.config import Config
-from lesionkit.workflows.runner import INFERENCE, load_config
 from tools.monai_deploy.choice import choose_series
+from tools.monai_deploy.covariates import require_covariates
 from tools.monai_deploy.operators import DescribeResultOperator, LesionBundleOperator, ReadStudyOperator
 from tools.monai_deploy.report import selected_for_sr
 from tools.monai_deploy.request import JSON_RESULT, SR_RESULT, Request
@@ -23,7 +25,7 @@ from tools.monai_deploy.results import remove_results
 from tools.monai_deploy.series import Series
 
 
-class LesionApp(Application):
+class DeployApp(Application):
     """Classifies one lesion, and leaves its results in `folder`."""
 
     def __init__(self, request: Request, bundle: Config, chosen: Mapping[str, Series], folder: Path) -> None:
@@ -31,11 +33,10 @@ class LesionApp(Application):
         super().__init__(["lesionkit"])  # Holoscan would otherwise take our command line for its own.
 
     def compose(self) -> None:
-        lesion = self.request.lesion
-        read = ReadStudyOperator(self, CountCondition(self, 1), chosen=self.chosen, lesion=lesion, name="read")
-        infer = LesionBundleOperator(self, self._context(), name="infer")
+        read = ReadStudyOperator(self, CountCondition(self, 1), chosen=self.chosen, request=self.request, name="read")
+        infer = LesionBundleOperator(self, self._context(), self.bundle, next(iter(self.chosen)), name="infer")
         describe = DescribeResultOperator(
-            self, self.bundle["model"], self.chosen, lesion, self.folder / JSON_RESULT, name="describe"
+            self, self.bundle["model"], self.chosen, self.request, self.folder / JSON_RESULT, name="describe"
         )
         self.add_flow(read, infer, _ports("image", "companions"))
         self.add_flow(infer, describe, _ports("pred", "facts"))
@@ -51,7 +52,7 @@ class LesionApp(Application):
 
     def _sr_writer(self) -> DICOMTextSRWriterOperator:
         metadata = read_json(self.request.bundle / "configs" / "metadata.json")
-        uid = generate_uid(entropy_srcs=[record["weights_sha256"] for record in self.bundle["model"].records])
+        uid = generate_uid(entropy_srcs=[record.weights_sha256 for record in self.bundle["model"].records])
         return DICOMTextSRWriterOperator(
             self,
             output_folder=self.folder,
@@ -73,12 +74,14 @@ def classify(request: Request) -> str:
     if not request.lesion.keys() & {"mask", "point_lps", "point_ras"}:
         raise UserError("Say where the lesion is, with --mask, --point_lps or --point_ras.")
     bundle = load_config(request.bundle, INFERENCE)
-    if not bundle["model"].classes:
+    takes: Declaration = bundle["model"].declaration
+    if not takes.classes:
         raise UserError(f"{bundle['bundle_name']} is not a classifier.")
-    chosen = choose_series(request.study, bundle["sequences"], request.named)
+    require_covariates(takes, request.covariates)
+    chosen = choose_series(request.study, takes.sequences, request.named, takes.optional_sequences)
     request.output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=request.output, prefix=".partial") as scratch:
-        LesionApp(request, bundle, chosen, Path(scratch)).run()
+        DeployApp(request, bundle, chosen, Path(scratch)).run()
         for report in Path(scratch).glob("*.dcm"):
             report.replace(request.output / SR_RESULT)
         return Path(scratch, JSON_RESULT).replace(request.output / JSON_RESULT).read_text().strip()

@@ -1,41 +1,50 @@
 """One series for each of a model's sequences, or an error that lists the candidates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from lesionkit.errors import UserError, choice, listing
+
 from tools.monai_deploy.rules import sequence_of
 from tools.monai_deploy.series import DicomSeries, Series, find_series
 
 _MOST_LISTED = 60
 
 
-def choose_series(study: Path | None, sequences: Sequence[str], named: Mapping[str, str]) -> dict[str, Series]:
-    for sequence in named:
+def choose_series(
+    study: Path | None, sequences: Sequence[str], named: Mapping[str, str], optional: Collection[str] = ()
+) -> dict[str, Series]:
+    """An `optional` sequence is left out if no series fits it, or if it is `named` as a blank."""
+    for sequence, name in named.items():
         choice("A sequence in --series", sequence, sequences)
-    if study is None and set(named) != set(sequences):
-        raise UserError(f"Give the study's folder as --input, or a path for each of {', '.join(sequences)}.")
+        if not name and sequence not in optional:
+            raise UserError(f"This model cannot do without {sequence}. Name its series, as in --series {sequence}=10.")
+    required = [sequence for sequence in sequences if sequence not in optional]
+    if study is None and not (any(named.values()) and named.keys() >= set(required)):
+        raise UserError(
+            f"Give the study's folder as --input, or a path for each of {', '.join(required or sequences)}."
+        )
     found = find_series(study) if study else []
-    chosen, problems, missing = {}, [], False
-    for sequence in sequences:
+    chosen, problems, missing = {}, {}, False
+    for sequence in (one for one in sequences if named.get(one) != ""):
         if sequence in named:
             candidates, wanted = _called(named[sequence], found), f"{sequence}={named[sequence]}"
         else:
-            candidates, wanted = [series for series in found if sequence_of(series) == sequence], sequence
+            candidates, wanted = [series for series in found if sequence_of(series, sequences) == sequence], sequence
         if len(candidates) == 1:
             chosen[sequence] = candidates[0]
         elif candidates:
-            problems.append(f"{len(candidates)} series fit {wanted}:{listing(candidates, _MOST_LISTED)}")
-        else:
-            problems.append(f"No series fits {wanted}.")
-            missing = True
-    if missing and found:
-        problems.append(f"{study} holds:{listing(found, _MOST_LISTED)}")
+            problems[sequence] = f"{len(candidates)} series fit {wanted}:{listing(candidates, _MOST_LISTED)}"
+        elif sequence in named or sequence in required:
+            problems[sequence], missing = f"No series fits {wanted}.", True
+    if not (chosen or problems):
+        problems[sequences[0]], missing = f"No series fits any of {', '.join(sequences)}.", True
     if problems:
-        unsettled = " ".join(f"{sequence}=NAME" for sequence in sequences if sequence not in chosen)
+        held = [f"{study} holds:{listing(found, _MOST_LISTED)}"] if missing and found else []
+        unsettled = " ".join(f"{sequence}=NAME" for sequence in problems)
         hint = f"Choose with --series {unsettled}, where NAME is a series' number, UID or description, or a path."
-        raise UserError("\n".join([*problems, hint]))
-    _require_one_examination(chosen, all_named=set(named) == set(sequences))
+        raise UserError("\n".join([*problems.values(), *held, hint]))
+    _require_one_examination(chosen, all_named=chosen.keys() <= named.keys())
     return chosen
 
 

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lesionkit.errors import UserError
+from lesionkit.files import write_json
+from lesionkit.imaging.loading import as_tensor
+from lesionkit.importers.series_names import absence_notes
+from lesionkit.models import TrainedModel
+from lesionkit.shipping.predictor import described
+from lesionkit.workflows.config import Config
 from monai.deploy.core import AppContext, ConditionType, Fragment, Image, IOType, Operator, OperatorSpec
 from monai.deploy.operators.monai_bundle_inference_operator import IOMapping, MonaiBundleInferenceOperator
 
-from lesionkit.errors import UserError
-from lesionkit.files import write_json
-from lesionkit.imaging.loading import LoadImagesd, as_tensor
-from lesionkit.models import TrainedModel
-from lesionkit.shipping.predictor import described
 from tools.monai_deploy.report import NOTICE, report_text, selected_for_sr
+from tools.monai_deploy.request import Request
 from tools.monai_deploy.series import Series
 
 
@@ -26,9 +29,9 @@ class Parcel:
 
 class ReadStudyOperator(Operator):
     def __init__(
-        self, fragment: Fragment, *args: Any, chosen: Mapping[str, Series], lesion: Mapping[str, Any], **kwargs: Any
+        self, fragment: Fragment, *args: Any, chosen: Mapping[str, Series], request: Request, **kwargs: Any
     ) -> None:
-        self.chosen, self.lesion = chosen, lesion
+        self.chosen, self.request = chosen, request
         super().__init__(fragment, *args, **kwargs)
 
     def setup(self, spec: OperatorSpec) -> None:
@@ -36,22 +39,22 @@ class ReadStudyOperator(Operator):
         spec.output("companions")
 
     def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
-        case = dict(self.lesion)
+        case: dict[str, Any] = {**self.request.lesion, **self.request.covariates}
         for sequence, series in self.chosen.items():
             try:
                 case[sequence] = as_tensor(series.read())
             except UserError as error:
                 raise UserError(f"{sequence}: {error}") from None
-        case = LoadImagesd(list(self.chosen))(case)  # The mask is still a path.
         first = case.pop(next(iter(self.chosen)))
         op_output.emit(Image(first.numpy(), dict(first.meta)), "image")
         op_output.emit(Parcel(case), "companions")
 
 
 class LesionBundleOperator(MonaiBundleInferenceOperator):
-    """The stock operator has ports only for the metadata's one input. This adds the rest of a case, and its facts."""
+    """The stock operator, with ports for the rest of a case and for its facts. `image` is the sequence `first`."""
 
-    def __init__(self, fragment: Fragment, app_context: AppContext, name: str) -> None:
+    def __init__(self, fragment: Fragment, app_context: AppContext, bundle: Config, first: str, name: str) -> None:
+        self.bundle, self.first = bundle, first
         super().__init__(
             fragment,
             app_context=app_context,
@@ -63,16 +66,25 @@ class LesionBundleOperator(MonaiBundleInferenceOperator):
             name=name,
         )
 
+    def _init_config(self, config_names: Any) -> None:
+        """The stock method parses the pack's own configs, which in a pack of 0.1 name code that is gone."""
+        self._device, self._inferer = self.bundle["device"], self.bundle["inferer"]
+        self._preproc, self._postproc = self.bundle["preprocessing"], self.bundle["postprocessing"]
+        # Not the metadata's inputs: preprocessing makes the tensor `covariates`, so no port receives it.
+        self._inputs, self._outputs = {"image": {"type": "image"}}, {"pred": {"type": "tuples"}}
+
     def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
         self.companions = op_input.receive("companions")
         super().compute(op_input, op_output, context)
         op_output.emit(self.facts, "facts")
 
     def pre_process(self, data: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        # The whole Compose, as the stock method would give a transform that is no MapTransform one tensor at a time.
-        prepared = self._preproc({**self.companions.data, **data})
-        self.facts = Parcel(prepared["lesion"])
-        return {"image": prepared["image"]}
+        case: dict[str, Any] = dict.fromkeys(self.bundle["sequences"])
+        case |= {**self.companions.data, self.first: data["image"]}
+        for transform in self._preproc.transforms:  # The stock method would give each one tensor at a time.
+            case = transform(case)
+        self.facts = Parcel(case["lesion"])
+        return {name: case[name] for name in ("image", "covariates") if name in case}
 
 
 class DescribeResultOperator(Operator):
@@ -83,11 +95,11 @@ class DescribeResultOperator(Operator):
         fragment: Fragment,
         model: TrainedModel,
         chosen: Mapping[str, Series],
-        lesion: Mapping[str, Any],
+        request: Request,
         path: Path,
         name: str,
     ) -> None:
-        self.model, self.chosen, self.lesion, self.path = model, chosen, lesion, path
+        self.model, self.chosen, self.request, self.path = model, chosen, request, path
         super().__init__(fragment, name=name)
 
     def setup(self, spec: OperatorSpec) -> None:
@@ -97,10 +109,13 @@ class DescribeResultOperator(Operator):
             spec.output(port).condition(ConditionType.NONE)  # Without DICOM, nothing receives them.
 
     def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
-        result = described(self.model, op_input.receive("pred"), op_input.receive("facts").data) | {
+        facts = op_input.receive("facts").data
+        notes = [*absence_notes(self.model.declaration.sequences, self.chosen), *facts["notes"]]
+        result = described(self.model, op_input.receive("pred"), facts | {"notes": notes}) | {
             "series": {sequence: series.summary() for sequence, series in self.chosen.items()},
-            "lesion": self.lesion,
-            "bundle": self.model.record["bundle"],
+            "lesion": self.request.lesion,
+            "covariates": self.request.covariates,
+            "bundle": self.model.record.bundle,
             "notice": NOTICE,
         }
         write_json(self.path, result)

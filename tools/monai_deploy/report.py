@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from lesionkit.errors import UserError
 from monai.deploy.core.domain.dicom_series import DICOMSeries
 from monai.deploy.core.domain.dicom_series_selection import SelectedSeries, StudySelectedSeries
 from monai.deploy.core.domain.dicom_study import DICOMStudy
 
-from lesionkit.errors import UserError
 from tools.monai_deploy.series import DicomSeries, Series
 
 NOTICE = "Research software. This is not a medical device, and its result is not for diagnosis or treatment."
@@ -20,6 +20,7 @@ def report_text(result: Mapping[str, Any], chosen: Mapping[str, Series]) -> str:
         f"Prediction: {result['prediction']}",
         *(f"Probability of {name}: {value:.4f}" for name, value in result["probabilities"].items()),
         *([f"Warnings: {result['message']}"] if result["message"] else []),
+        *(f"{name}: {value or 'not known'}" for name, value in result["covariates"].items()),
         *(f"{key}: {value}" for key, value in {**result["lesion"], **chosen}.items()),
     ]
     return "\r\n".join(lines)  # DICOM's line break.

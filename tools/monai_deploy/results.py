@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from lesionkit.errors import UserError
 from pydicom.misc import is_dicom
 
-from lesionkit.errors import UserError
 from tools.monai_deploy.request import JSON_RESULT, SR_RESULT, Request
 from tools.monai_deploy.series import read_header
 

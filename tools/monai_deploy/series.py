@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydicom import Dataset, dcmread
-
 from lesionkit.errors import UserError
 from lesionkit.imaging.dicom import read_dicom_files
 from lesionkit.imaging.loading import VOLUME_SUFFIXES, read_volume
 from lesionkit.imaging.volume import Volume
+from pydicom import Dataset, dcmread
 
 
 @dataclass(frozen=True)

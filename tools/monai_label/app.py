@@ -4,14 +4,14 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NoReturn
 
+import lesionkit
+from lesionkit.bundle_folders import STAGE1
+from lesionkit.errors import UserError, choice, plain_exit
 from monailabel.config import settings
 from monailabel.interfaces.app import MONAILabelApp
 from monailabel.tasks.activelearning.first import First
 from monailabel.tasks.activelearning.random import Random
 
-import lesionkit
-from lesionkit.bundle_folders import STAGE1
-from lesionkit.errors import UserError, choice, plain_exit
 from tools.monai_label.datastore import CaseDatastore
 from tools.monai_label.inference import Classify, MapCodes
 from tools.monai_label.served_bundle import ServedBundle
@@ -19,7 +19,7 @@ from tools.monai_label.sessions import ConfinedSessions
 from tools.monai_label.training import Train
 
 
-class LesionApp(MONAILabelApp):
+class LabelApp(MONAILabelApp):
     def __init__(self, app_dir: str, studies: str, conf: dict[str, Any]) -> None:
         self.bundles: dict[str, ServedBundle] = {}
         for folder in conf["bundles"]:
@@ -35,7 +35,7 @@ class LesionApp(MONAILabelApp):
                 bundle.predictor()
 
     def init_datastore(self) -> CaseDatastore:
-        sequences = {tuple(bundle.sequences) for bundle in self.bundles.values()}
+        sequences = {bundle.sequences(run) for bundle in self.bundles.values() for run in bundle.runs() or [None]}
         uploads = [self.conf["uploads"], self._load_sessions(load=True).store_path]
         return CaseDatastore(self.studies, sequences, [Path(folder) for folder in uploads])
 

@@ -1,18 +1,19 @@
-"""From what a request or the datastore names, to the sequences and the lesion of one case."""
+"""From what a request or the datastore names, to the sequences, the lesion and the covariates of one case."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from monailabel.interfaces.datastore import DefaultLabelTag
-
-from lesionkit.cohort.case import LESION_COLUMNS
 from lesionkit.cohort.columns import column_name
 from lesionkit.errors import UserError
 from lesionkit.imaging.loading import read_volume
 from lesionkit.imaging.volume import Volume
 from lesionkit.importers.series_names import names_a_scan
+from lesionkit.shipping.description import inputs_in_words
+from lesionkit.spec.declaration import LESION_COLUMNS, Declaration
+from monailabel.interfaces.datastore import DefaultLabelTag
+
 from tools.monai_label.datastore import CaseDatastore
 from tools.monai_label.file_names import candidates
 from tools.monai_label.places import Places
@@ -21,40 +22,61 @@ Scan = Path | Volume
 """A file, or one channel of a 4D file."""
 
 _POINTS = ("point_ras", "point_lps")
+_NO_COVARIATES = ("model", "device", "description", "session", "timeout", "run", "scans", "sequence", "sequences")
+"""What these mean in a request is Label's or the app's. A covariate of such a name comes from the image's info."""
 
 
 @dataclass(frozen=True)
 class BoundCase:
     scans: dict[str, Scan]
+    """Those that are there, in the model's order."""
     lesion: dict[str, Any]
     """The manifest's `mask`, `mask_value` and point columns."""
+    covariates: dict[str, str]
+    """Those that were given, perhaps as a blank."""
 
 
-def bind_case(request: Mapping[str, Any], sequences: Sequence[str], datastore: CaseDatastore) -> BoundCase:
+def bind_case(request: Mapping[str, Any], takes: Declaration, datastore: CaseDatastore) -> BoundCase:
     """`scans` is an id in the datastore, a 4D file, a folder, a list of files, or files by sequence."""
-    source, info = request["scans"], {}
+    source, sequences, info = request["scans"], takes.sequences, {}
     stored_mask = None
     if isinstance(source, str) and datastore.holds(source):
         # Only a final label is a mask: a code map from stage 1 may be stored under another tag.
         info, stored_mask = datastore.get_image_info(source), datastore.get_label_uri(source, DefaultLabelTag.FINAL)
         source = datastore.image_path(source)
     found = _files(source, sequences, request.get("sequences") or info.get("sequences") or sequences, datastore.places)
-    if missing := [name for name in sequences if name not in found]:
+    needed = takes.required_sequences or (sequences if found.keys().isdisjoint(sequences) else ())
+    if missing := [name for name in needed if name not in found]:
         raise UserError(
-            f"The sequence(s) {', '.join(missing)} are missing. This model needs {', '.join(sequences)}, "
+            f"The sequence(s) {', '.join(missing)} are missing. This model takes {inputs_in_words(takes)}, "
             f"and each file's name must say its sequence, as in {missing[0]}.nii.gz."
         )
     drawn = request.get("label") and str(datastore.places.allowed(request["label"]))
     if "mask" in found and not (drawn or stored_mask or request.get("stored_lesion") is False):
         stored_mask = _only("mask", found["mask"])
     lesion = _lesion({**request, "mask": drawn}, {**info, "mask": stored_mask})
-    return BoundCase({name: _only(name, found[name]) for name in sequences}, lesion)
+    params = {name: value for name, value in request.items() if name not in _NO_COVARIATES}
+    covariates = cells_in(info, takes.covariate_names) | cells_in(params, takes.covariate_names)
+    return BoundCase({name: _only(name, found[name]) for name in sequences if name in found}, lesion, covariates)
+
+
+def cells_in(values: Mapping[str, Any], names: Iterable[str]) -> dict[str, str]:
+    """Those of `names` that `values` has, spelt as a manifest's header may be. None is a blank."""
+    cells = {}
+    for name in names:
+        keys = [key for key in values if column_name(key) == name]
+        typed = {"" if values[key] is None else str(values[key]).strip() for key in keys}
+        if len(typed) > 1:
+            raise UserError(f"{' and '.join(keys)} give different values for {name}. Make them agree.")
+        if typed:
+            cells[name] = typed.pop()
+    return cells
 
 
 def _files(source: Any, sequences: Sequence[str], order: Any, places: Places) -> Mapping[str, Sequence[Scan]]:
     """The candidates for each sequence, and for the mask."""
     if isinstance(source, dict):
-        return {column_name(name): [places.allowed(path)] for name, path in source.items()}
+        return {column_name(name): [places.allowed(path)] for name, path in source.items() if path}
     if isinstance(source, list):
         paths = [places.allowed(path) for path in source]
         if any(names_a_scan(path.name) for path in paths) or candidates(paths, sequences):

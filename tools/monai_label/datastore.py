@@ -5,11 +5,11 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+from lesionkit.errors import UserError
+from lesionkit.imaging.loading import VOLUME_SUFFIXES
 from monailabel.config import settings
 from monailabel.datastore.local import LocalDatastore
 
-from lesionkit.errors import UserError
-from lesionkit.imaging.loading import VOLUME_SUFFIXES
 from tools.monai_label.file_names import candidates
 from tools.monai_label.places import Places, plain, require_own_voxels
 from tools.monai_label.written import WrittenFiles

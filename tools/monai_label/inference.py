@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
-
 from lesionkit.errors import choice
 from lesionkit.imaging.loading import as_tensor, read_volume
 from lesionkit.imaging.nifti import write_nifti
 from lesionkit.imaging.overlay import onto_scan
 from lesionkit.imaging.volume import Grid, Volume
+from lesionkit.importers.series_names import absence_notes
+from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
+
 from tools.monai_label.cases import BoundCase, bind_case
 from tools.monai_label.datastore import CaseDatastore
 from tools.monai_label.served_bundle import ServedBundle
@@ -34,12 +35,15 @@ class _Predict(InferTask):
     def predict(self, request: Mapping[str, Any]) -> tuple[BoundCase, dict[str, Any]]:
         run = self.bundle.chosen(request.get("run"))
         predictor = self.bundle.predictor(run)
-        case = bind_case(request, predictor.model.record["settings"]["sequences"], self.datastore)
+        takes = predictor.model.declaration
+        case = bind_case(request, takes, self.datastore)
         scans = {name: as_tensor(scan) if isinstance(scan, Volume) else scan for name, scan in case.scans.items()}
-        inputs = {name: scan.name for name, scan in case.scans.items()} | case.lesion
+        inputs = {name: scan.name for name, scan in case.scans.items()} | case.lesion | case.covariates
         if "mask" in inputs:
             inputs["mask"] = "uploaded" if request.get("label") else "stored"
-        return case, predictor.predict(scans | case.lesion) | {"run": run, "inputs": inputs}
+        answer = predictor.predict(scans | case.lesion | case.covariates)
+        message = "; ".join(filter(None, [*absence_notes(takes.sequences, scans), answer["message"]]))
+        return case, answer | {"message": message, "run": run, "inputs": inputs}
 
 
 class Classify(_Predict):
@@ -53,10 +57,11 @@ class Classify(_Predict):
 
 class MapCodes(_Predict):
     def __init__(self, bundle: ServedBundle, datastore: CaseDatastore) -> None:
-        super().__init__(bundle, datastore, InferType.SEGMENTATION, _code_labels(range(bundle.train_config["codes"])))
+        settings = bundle.model().record.settings if bundle.runs() else bundle.train_config
+        super().__init__(bundle, datastore, InferType.SEGMENTATION, _code_labels(range(settings["codes"])))
 
     def config(self) -> dict[str, Any]:
-        return super().config() | {"sequence": self.bundle.sequences}
+        return super().config() | {"sequence": list(self.bundle.sequences())}
 
     def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         case, answer = self.predict(request)
@@ -65,7 +70,7 @@ class MapCodes(_Predict):
         scan = case.scans[sequence]
         grid = (scan if isinstance(scan, Volume) else read_volume(scan)).grid
         crop = Grid(answer.pop("affine"), answer.pop("reconstruction").shape[1:])
-        codes = answer.pop("codes")[sequences.index(sequence)]
+        codes = answer.pop("codes")[self.bundle.sequences(answer["run"]).index(sequence)]
         labels = onto_scan(codes.astype(np.float32) + 1, crop, grid, order=0).astype(np.uint16)
         handle, path = tempfile.mkstemp(".nii.gz")  # Label removes it once it is sent.
         os.close(handle)

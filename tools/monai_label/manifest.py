@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-
 from lesionkit.errors import UserError, listing
 from lesionkit.files import file_name, write_csv
 from lesionkit.imaging.nifti import write_nifti
 from lesionkit.imaging.volume import Volume
+from lesionkit.spec.declaration import LESION_COLUMNS, Declaration
 from lesionkit.workflows.cohort import by_case
-from tools.monai_label.cases import Scan, bind_case
+
+from tools.monai_label.cases import Scan, bind_case, cells_in
 from tools.monai_label.datastore import CaseDatastore
 
 logger = logging.getLogger(__name__)
@@ -22,27 +23,32 @@ _INFO_COLUMNS = ("patient_id", *_CLASS_COLUMNS, "split", "fold", "domain")
 
 
 def write_manifest(
-    datastore: CaseDatastore, bundle: str, sequences: Sequence[str], needs_class: bool, folder: Path
+    datastore: CaseDatastore, bundle: str, takes: Declaration, groups: Sequence[str], folder: Path
 ) -> Path:
-    """Images that lack a class, a sequence or a lesion are listed in `left_out.csv` beside it."""
+    """Images that lack a class, a required sequence or a lesion are listed in `left_out.csv` beside it."""
     datastore.refresh()
     rows, left_out = [], {}
+    # The info must not name files by way of a group.
+    groups = [name for name in groups if name not in ("case_id", *takes.sequences, *LESION_COLUMNS, *_INFO_COLUMNS)]
     for image_id in sorted(datastore.list_images()):
-        columns = _columns(datastore.get_image_info(image_id), bundle)
+        info = datastore.get_image_info(image_id)
         try:
-            if needs_class and not columns.keys() & _CLASS_COLUMNS:
+            columns = _columns(info, bundle) | cells_in(info, groups)
+            if takes.classes and not columns.keys() & _CLASS_COLUMNS:
                 raise UserError("Its info has no `label`.")
-            case = bind_case({"scans": image_id}, sequences, datastore)
+            case = bind_case({"scans": image_id}, takes, datastore)
         except UserError as error:
             left_out[image_id] = str(error)
             continue
         channels = folder / "channels" / file_name(image_id)
         files = {name: _as_file(scan, channels / f"{name}.nii.gz") for name, scan in case.scans.items()}
-        rows.append(
-            {name: str(cell) for name, cell in {"case_id": image_id, **columns, **files, **case.lesion}.items()}
-        )
+        cells = {"case_id": image_id, **columns, **case.covariates, **files, **case.lesion}
+        rows.append({name: str(cell) for name, cell in cells.items()})
     if not rows:
         raise UserError(f"No image in the studies can be trained on.{by_case(left_out, 10)}")
+    for name in (*takes.covariate_names, *groups):
+        if not any(row.get(name) for row in rows):
+            raise UserError(f"No image to train on has `{name}` in its info. Add it there, or leave it out.")
     # In a manifest it defaults to the case. Here, two images of one patient would leak with nobody having said so.
     if nameless := [row["case_id"] for row in rows if "patient_id" not in row]:
         raise UserError(

@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -12,14 +13,13 @@ from pathlib import Path
 import uvicorn
 from fastapi import Request
 from fastapi.responses import JSONResponse
+from lesionkit.bundle_folders import bundle_folder
+from lesionkit.errors import UserError
+from lesionkit.files import write_text
 from monailabel.config import settings
 from monailabel.interfaces.utils.app import app_instance
 from monailabel.utils.async_tasks.task import AsyncTask
 from monailabel.utils.others.generic import init_log_config
-
-from lesionkit.bundle_folders import bundle_folder
-from lesionkit.errors import UserError
-from lesionkit.files import write_text
 
 
 def serve(studies: Path, bundles: Sequence[str], work_dir: Path, host: str, port: int, device: str | None) -> None:
@@ -46,8 +46,8 @@ def serve(studies: Path, bundles: Sequence[str], work_dir: Path, host: str, port
 
 def _write_main(path: Path) -> None:
     """Label writes its logs beside the app's main.py, so that file goes where the user's files are."""
-    code = "from tools.monai_label.app import LesionApp\n"
-    if path.exists() and path.read_bytes() != code.encode():
+    code = "from tools.monai_label.app import LabelApp\n"
+    if path.exists() and not re.fullmatch(rb"from tools\.monai_label\.app import \w+\n", path.read_bytes()):
         raise UserError(f"{path} is not this app's, and would be written over. Choose another --work_dir.")
     write_text(path, code)
 

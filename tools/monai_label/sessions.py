@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from lesionkit.errors import UserError
 from monailabel.utils.sessions import SessionInfo, Sessions
 
-from lesionkit.errors import UserError
 from tools.monai_label.places import plain
 
 

@@ -1,5 +1,6 @@
 """Label's training task: the bundle's own `training` run id, each run in a folder of its own."""
 
+import json
 import re
 import subprocess
 import sys
@@ -8,14 +9,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from monailabel.interfaces.tasks.train import TrainTask
-
 from lesionkit.bundle_folders import STAGE1
 from lesionkit.errors import UserError, choice
 from lesionkit.files import read_json, write_json
+from lesionkit.spec.covariates import Covariate
+from lesionkit.spec.declaration import Declaration
+from lesionkit.workflows.overrides import PATHS, checked, is_plain
 from lesionkit.workflows.results import METRICS
-from lesionkit.workflows.runner import TRAIN
-from lesionkit.workflows.settings import FILLED_BY_WORKFLOWS, PATHS, is_plain
+from monailabel.interfaces.tasks.train import TrainTask
+
 from tools.monai_label.datastore import CaseDatastore
 from tools.monai_label.manifest import write_manifest
 from tools.monai_label.served_bundle import OWN_MODEL, ServedBundle
@@ -23,7 +25,8 @@ from tools.monai_label.served_bundle import OWN_MODEL, ServedBundle
 SCRATCH = "scratch"
 
 _ADDED_BY_LABEL = ("model", "gpus", "local_rank", "bundle_path")
-_FIXED = (*PATHS, *FILLED_BY_WORKFLOWS, "overwrite", "bundle_name")
+_FIXED = (*PATHS, "overwrite", "bundle_name", "sequences")
+_OF_THE_CROP = ("sequences", "optional_sequences", "fixed_ranges")
 _SHOWN = ("epochs", "batch_size", "learning_rate", "folds")
 _HEADLINE = ("auc", "f1", "mcc", "accuracy", "mse", "codes_used", "perplexity")
 
@@ -45,26 +48,38 @@ class Train(TrainTask):
         return {name: self._scores(name) for name in self.bundle.runs() if name != OWN_MODEL}
 
     def __call__(self, request: Mapping[str, Any], datastore: CaseDatastore) -> dict[str, Any]:
-        settings = self.bundle.device_setting | self._settings(request) | self._sources(request)
-        folder = self._run_folder(request.get("name"))
-        manifest = write_manifest(
-            datastore, self.bundle.name, self.bundle.sequences, self.bundle.name != STAGE1, folder
-        )
+        chosen, sources = self._settings(request), self._sources(request)
+        settings = self.bundle.train_overlay | self.bundle.device_setting | self._inherited(request) | chosen | sources
+        folder, config = self._run_folder(request.get("name")), self.bundle.train_config | settings
+        manifest = write_manifest(datastore, self.bundle.name, _declaration(config), config["groups"], folder)
         places = {"manifest": manifest, "model_dir": folder / "models", "output_dir": folder / "eval"}
         write_json(folder / "settings.json", settings | {name: str(path) for name, path in places.items()})
-        _run_training([self.bundle.folder / "configs" / TRAIN, folder / "settings.json"])
+        _run_training([self.bundle.train_file, folder / "settings.json"])
         return {"run": folder.name, "scores": self._scores(folder.name)}
 
     def _settings(self, request: Mapping[str, Any]) -> dict[str, Any]:
         """Plain values only, as MONAI would run an expression, and no paths, as a run must stay in its folder."""
         config, options = self.bundle.train_config, ("name", "start_from", "stage1_run")
-        valid = [name for name in config if is_plain(config[name]) and name not in (*_FIXED, "sequences")]
+        valid = [name for name in config if (is_plain(config[name]) or name == "fixed_ranges") and name not in _FIXED]
         settings = {name: value for name, value in request.items() if name not in (*_ADDED_BY_LABEL, *options)}
         for name, value in settings.items():
             choice("A training option", name, [*options, *valid, "device"])
-            if not is_plain(value):
+            text = json.dumps(value) if name == "fixed_ranges" and isinstance(value, dict) else value
+            if is_plain(text) and name != "device":
+                settings[name] = checked({name: text}, config, {})[name]
+            # A list that is given as text shows its items only once it is read.
+            if not is_plain(text) or not (name == "fixed_ranges" or is_plain(settings[name])):
                 raise UserError(f"{name} must be a plain value, not {value!r}.")
         return settings
+
+    def _inherited(self, request: Mapping[str, Any]) -> dict[str, Any]:
+        """A new model takes and gives what the one that it starts from does, or else the served one."""
+        start = request.get("start_from") or SCRATCH
+        own = _as_settings(self.bundle, None if start == SCRATCH else start) if self.bundle.runs() else {}
+        if start == SCRATCH and self.stage1 and self.stage1.runs():
+            theirs = _as_settings(self.stage1, request.get("stage1_run"))
+            return own | {name: theirs[name] for name in _OF_THE_CROP}
+        return own
 
     def _sources(self, request: Mapping[str, Any]) -> dict[str, str]:
         if (start := request.get("start_from") or SCRATCH) != SCRATCH:
@@ -89,6 +104,20 @@ class Train(TrainTask):
         path = self.bundle.runs_dir / run / "eval" / METRICS
         metrics = read_json(path) if path.is_file() else {}  # With fold "all", nothing is tested.
         return {name: metrics[name] for name in _HEADLINE if name in metrics}
+
+
+def _as_settings(bundle: ServedBundle, run: object) -> dict[str, Any]:
+    takes = bundle.model(run).declaration
+    of_classifier = {"classes": takes.classes, "covariates": takes.covariate_names} if takes.classes else {}
+    return {name: getattr(takes, name) for name in _OF_THE_CROP} | of_classifier
+
+
+def _declaration(config: Mapping[str, Any]) -> Declaration:
+    """Stage 1 reads neither classes nor covariates."""
+    classes = () if config["bundle_name"] == STAGE1 else tuple(config["classes"])
+    covariates = tuple(map(Covariate, config["covariates"] if classes else ()))
+    sequences, optional = tuple(config["sequences"]), tuple(config["optional_sequences"])
+    return Declaration(sequences, classes, optional, config["fixed_ranges"], covariates)
 
 
 def _run_training(configs: list[Path]) -> None:
