@@ -17,7 +17,7 @@ from lesionkit.networks.ensemble import Ensemble, ensemble_of
 from lesionkit.networks.layout import guard_layout
 from lesionkit.spec.declaration import Declaration, of_ensemble
 from lesionkit.spec.migration import weights_from_format_1
-from lesionkit.spec.names import build
+from lesionkit.spec.names import build, network_name
 from lesionkit.spec.record import FORMAT_VERSION, Lineage, ModelRecord
 from lesionkit.spec.storage import ENSEMBLE, RECORD, WEIGHTS, read_record, read_scores, scores_file
 from lesionkit.tensor_files import load_tensors
@@ -100,6 +100,10 @@ class TrainedModel:
         profile = self.record.input_profile
         return profile.doubts(facts["appearance"]) if profile and "appearance" in facts else []
 
+    @property
+    def reads_features(self) -> bool:
+        return network_name(self.record.network) in ("features", "combined")
+
     def first_member(self) -> "TrainedModel":
         return TrainedModel(self.folders[:1], self.records[:1])
 
@@ -115,6 +119,10 @@ class TrainedModel:
         return dict(weights_from_format_1(load_tensors(self.folders[member] / WEIGHTS, mapped=True)))
 
     def network(self, flip_averaging: bool = False) -> nn.Module:
+        if flip_averaging and self.reads_features:
+            raise UserError("flip_averaging does not apply to a model of features or auto. Leave that out.")
+        if self.reads_features and len({digest(record.network.get("encoder")) for record in self.records}) > 1:
+            raise UserError("These folds were fitted with different encoders. Train again with --overwrite true.")
         members = []
         for member, record in enumerate(self.records):
             with _WithoutRandomWeights():

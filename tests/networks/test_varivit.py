@@ -44,7 +44,7 @@ def test_the_patch_embedding_is_a_strided_convolution():
     torch.testing.assert_close(network.patch_embed(image), expected)
 
 
-@pytest.mark.parametrize("pooling", ["class_token", "mean"])
+@pytest.mark.parametrize("pooling", ["class_token", "mean", "middle"])
 def test_a_prediction_does_not_depend_on_batch_mates(pooling):
     network = small(pooling=pooling).eval()
     crops = [torch.randn(1, 4, *shape) for shape in ([16] * 3, [24] * 3, [20] * 3, [8, 24, 12])]

@@ -17,7 +17,7 @@ def warn_of_scores(metrics: Mapping[str, Any]) -> None:
     if (interval := metrics["intervals"]["auc"]) and interval[0] <= 0.5:
         warn("The AUC's interval reaches down to 0.5: these results do not show that the model beats chance.")
     if "baseline" in metrics and metrics["baseline"]["auc"] >= metrics["auc"]:
-        warn(f"The network's AUC is no higher than the plain baseline's, {metrics['baseline']['auc']:.3f}.")
+        warn(f"The model's AUC is no higher than the plain baseline's, {metrics['baseline']['auc']:.3f}.")
     if (domain := metrics.get("domain_alone")) and domain["predicts_label"]:
         warn(
             f"The domain alone predicts the label (AUC {domain['auc']:.2f}), so the model may be recognising the site "

@@ -30,6 +30,10 @@ class CropBrainLesiond(CropLesiond):
         self.sizes, self.thresholds = tuple(sizes), tuple(thresholds)
         self.voxel_mm, self.min_extent_mm = float(voxel_mm), float(min_extent_mm)
 
+    @property
+    def boxes(self) -> list[tuple[int, ...]]:
+        return [(round(size / self.voxel_mm),) * 3 for size in self.sizes]
+
     def size_for(self, extent: float) -> int:
         """Under 67 mm gives 64, 67 to 87 gives 80, and over 87 gives 96: the middle bins own both their ends."""
         passed = [extent >= limit if index == 0 else extent > limit for index, limit in enumerate(self.thresholds)]
@@ -48,8 +52,10 @@ class CropBrainLesiond(CropLesiond):
         notes = list(brain_notes(volumes))
         if extent > self.sizes[-1]:
             notes.append(f"the tumour ({extent:.0f} mm) is wider than the largest crop ({self.sizes[-1]} mm)")
-        if extent < self.min_extent_mm:
-            notes.append(
-                f"out of range: the lesion ({extent:.0f} mm) is under the {self.min_extent_mm:g} mm trained on"
-            )
-        return Placement(grid, grid, size, notes)
+        return Placement(grid, grid, size, notes + out_of_range(extent, self.min_extent_mm))
+
+
+def out_of_range(extent: float, least: float) -> list[str]:
+    return (
+        [f"out of range: the lesion ({extent:.0f} mm) is under the {least:g} mm trained on"] if extent < least else []
+    )

@@ -27,7 +27,7 @@ def default_cache_dir() -> str:
 @cache
 def _code_version() -> str:
     """Any change to the imaging code makes new entries."""
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
 
 

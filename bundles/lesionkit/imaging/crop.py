@@ -22,6 +22,7 @@ from lesionkit.imaging.volume import Grid, Volume
 from monai.data import MetaTensor
 from monai.transforms import Transform
 from nibabel.affines import apply_affine
+from torch import Tensor
 
 _POINT_RADIUS_MM = 5.0
 
@@ -101,7 +102,10 @@ class CropLesiond(Transform):
             ),
             "notes": [*notes, *placement.notes],
         }
-        return {**data, "image": MetaTensor(image, affine=torch.from_numpy(placement.patch.affine)), "lesion": facts}
+        return {**data, "image": self.output(image, placement.patch, volumes, lesion), "lesion": facts}
+
+    def output(self, image: Tensor, grid: Grid, volumes: Mapping[str, Volume], lesion: Lesion) -> MetaTensor:
+        return MetaTensor(image, affine=torch.from_numpy(grid.affine))
 
     def _volumes(self, data: Mapping[str, Any]) -> dict[str, Volume]:
         given = {key: data.get(key) for key in self.keys}
@@ -117,7 +121,7 @@ def _points(grid: Grid) -> np.ndarray:
     return apply_affine(grid.affine, np.moveaxis(np.indices(grid.shape), 0, -1))
 
 
-def _mean_intensities(image: torch.Tensor, patch: Grid, lesion: Lesion, present: Sequence[bool]) -> list[float]:
+def _mean_intensities(image: Tensor, patch: Grid, lesion: Lesion, present: Sequence[bool]) -> list[float]:
     """Each sequence's mean in the lesion, or within 5 mm of a point, on a sample of positions."""
     if lesion.mask is None:
         points = _points(Grid.around(lesion.center, np.eye(3), [1.0] * 3, [11] * 3)).reshape(-1, 3)

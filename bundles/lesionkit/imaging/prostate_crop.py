@@ -25,6 +25,10 @@ class CropProstateLesiond(CropLesiond):
         super().__init__(keys, percentiles, optional, fixed_ranges)
         self.shape, self.spacing = tuple(shape), tuple(map(float, spacing))
 
+    @property
+    def boxes(self) -> list[tuple[int, ...]]:
+        return [self.shape]
+
     def place(self, volumes: Mapping[str, Volume], lesion: Lesion, extent: float) -> Placement:
         reference = next(iter(volumes.values()))
         wider = [side + 2 * math.ceil(side * (math.sqrt(2) - 1) / 2) for side in self.shape[:2]]

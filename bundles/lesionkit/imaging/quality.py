@@ -51,7 +51,7 @@ def brain_notes(volumes: Mapping[str, Volume]) -> Iterator[str]:
         values, counts = np.unique(sample.data, return_counts=True)
         if counts.max() < 0.25 * sample.data.size:
             yield f"{key} has no empty background, so it seems not to be skull-stripped"
-        elif (head := np.argwhere(sample.data != values[counts.argmax()])).size:
+        elif (head := np.argwhere(sample.data != values[counts.argmax()])[::5]).size:
             heads[key] = apply_affine(sample.affine, head), values[counts.argmax()]
     for key in list(heads)[1:]:
         first = next(iter(heads))

@@ -1,5 +1,6 @@
 """What every learner is given, and what it gives back."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -48,6 +49,14 @@ class Assignment:
     evaluator: Callable[[nn.Module, CropDataset], CropEvaluator]
     keep: Callable[[Fitted], None]
     """Stores the result, and tests it."""
+    later: int = 0
+    """How many of the study's models come after it."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float = 0.0
+    gb: float = 0.0
 
 
 Opening = Callable[[], AbstractContextManager[Assignment]]
@@ -56,6 +65,17 @@ Opening = Callable[[], AbstractContextManager[Assignment]]
 
 class Learner(ABC):
     name: str
+    validates = True
+    """Whether some of the patients outside the test are held back for it, as `val`."""
+    deadline = math.inf
+    """On the monotonic clock. A long fit gives up then, with a `UserError`."""
+
+    def cost(self, trial: Assignment, cases: int, trained: int, models: int) -> Cost:
+        """Of `models` that are each fitted to `trained` of all the `cases`. `trial` has a few of those, to time."""
+        return Cost()
+
+    def prepare(self) -> None:  # noqa: B027
+        """Fetch what it needs, before the scans are read."""
 
     @abstractmethod
     def fit(self, assignment: Assignment) -> Fitted: ...

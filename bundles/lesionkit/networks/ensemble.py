@@ -1,8 +1,10 @@
 """Several networks, and mirrored views, as one network."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
+from lesionkit.networks.feature_network import FeatureNetwork
 from lesionkit.networks.fusion import WithCovariates
 from lesionkit.networks.layout import guard_layout
 from torch import Tensor, nn
@@ -45,7 +47,24 @@ class EnsembleWithCovariates(Ensemble):
         return self._averaged(logits)
 
 
+class FeatureEnsemble(Ensemble):
+    """Folds of a `features` model. They have one frozen encoder, which is stored once and run once."""
+
+    def __init__(self, members: Sequence[Any]) -> None:
+        for member in members:
+            member.encoder = members[0].encoder
+        super().__init__(members)
+
+    def forward(self, image: Tensor, covariates: Tensor | None = None) -> Tensor:
+        features, logits = self.members[0].forward_features(image), []  # type: ignore[operator]
+        for member in self.members:
+            logits.append(member.answer(image, features, covariates)[None])  # type: ignore[operator]
+        return self._averaged(logits)
+
+
 def ensemble_of(members: Sequence[nn.Module], flips: bool = False) -> Ensemble:
+    if isinstance(members[0], FeatureNetwork):
+        return FeatureEnsemble(members)
     return (EnsembleWithCovariates if takes_covariates(members[0]) else Ensemble)(members, flips)
 
 
@@ -54,4 +73,5 @@ def members_of(network: nn.Module) -> list[nn.Module]:
 
 
 def takes_covariates(network: nn.Module) -> bool:
-    return isinstance(members_of(network)[0], WithCovariates)
+    first = members_of(network)[0]
+    return isinstance(first, WithCovariates) or (isinstance(first, FeatureNetwork) and first.covariates is not None)

@@ -33,24 +33,23 @@ class CovariateEncoder(nn.Module):
         self.register_buffer("center", torch.zeros(self.width))
         self.register_buffer("scale", torch.ones(self.width))
 
-    def _unscaled(self, covariates: Tensor) -> tuple[Tensor, Tensor]:
-        """The features, and which of them are known."""
+    def unscaled(self, covariates: Tensor) -> Tensor:
+        """Quantities as they are, and 0 or 1 for each category. What is not known is NaN."""
         given = covariates.float().index_select(1, self.columns)
         quantity, hot = self.levels == -1, (given == self.levels).float()
         known = (quantity & (given == given)) | (~quantity & (hot @ self.siblings > 0))
-        return torch.where(quantity, given, hot), known
+        return torch.where(quantity, given, hot).masked_fill(~known, float("nan"))
 
     def fit(self, training_covariates: Tensor) -> None:
-        features, known = self._unscaled(training_covariates)
-        features = features.masked_fill(~known, torch.nan)
+        features = self.unscaled(training_covariates)
         self.center.copy_(features.nanmean(dim=0).nan_to_num())
         spread = (features - self.center).square().nanmean(dim=0).sqrt().nan_to_num()
         # A category keeps the scale of an even one, as a rare one would otherwise be the largest input.
         self.scale.copy_(torch.where(self.levels == -1, torch.where(spread > 0, spread, 1), 0.5))
 
     def forward(self, covariates: Tensor) -> Tensor:
-        features, known = self._unscaled(covariates)
-        return torch.where(known, (features - self.center) / self.scale, torch.zeros_like(features)).clamp(-4, 4)
+        scores = (self.unscaled(covariates) - self.center) / self.scale
+        return scores.masked_fill(scores.isnan(), 0.0).clamp(-4, 4)
 
 
 class WithCovariates(nn.Module):

@@ -11,6 +11,8 @@ from lesionkit.networks.positions import CenterAndSelect, grid_coordinates
 from lesionkit.networks.transformer import Block, PatchEmbedding, init_linear, patchify
 from torch import Tensor, nn
 
+_MIDDLE_SPREAD = 0.2  # Of a Gaussian, as a share of the crop's side.
+
 
 def largest_side(crop_sizes: Sequence[int], voxel_mm: float, patch_size: int) -> int:
     """In voxels, for `crop_sizes` in mm."""
@@ -26,7 +28,8 @@ class VariViT(Classifier, TakesPaddedBatches, MapsAttention, HasPositionTable):
     """Takes any box whose sides are multiples of `patch_size`, up to `max_side` voxels.
 
     Crops of mixed sizes share one pass when they are padded at their far ends and `sides` (batch, 3) gives their
-    own sizes. `pooling` is "class_token", as in the paper, or "mean", as in its authors' code.
+    own sizes. `pooling` is "class_token", as in the paper, "mean", as in its authors' code, or "middle", a mean that
+    favours the middle of the crop, where the lesion is.
     """
 
     capturable = True
@@ -46,9 +49,10 @@ class VariViT(Classifier, TakesPaddedBatches, MapsAttention, HasPositionTable):
     ) -> None:
         super().__init__()
         self.patch_size, self.max_side = patch_size, max_side
-        if pooling not in ("class_token", "mean"):
-            raise ValueError(f"pooling cannot be {pooling!r}. Valid: class_token, mean")
-        self.mean_pooling = pooling == "mean"
+        if pooling not in ("class_token", "mean", "middle"):
+            raise ValueError(f"pooling cannot be {pooling!r}. Valid: class_token, mean, middle")
+        self.mean_pooling = pooling != "class_token"
+        self.focus = 0.5 / _MIDDLE_SPREAD**2 if pooling == "middle" else 0.0
         self.patch_embed = PatchEmbedding(channels, patch_size, width)
         self.positions = positions or CenterAndSelect(max_side // patch_size, width)
         self.cls_token = nn.Parameter(nn.init.trunc_normal_(torch.empty(1, 1, width), std=0.02))
@@ -64,18 +68,18 @@ class VariViT(Classifier, TakesPaddedBatches, MapsAttention, HasPositionTable):
     def forward_features(self, image: Tensor, sides: Tensor | None = None) -> Tensor:
         return self.encode(*self.embed(image, sides))
 
-    def encode(self, tokens: Tensor, real: Tensor, bias: Tensor | None) -> Tensor:
+    def encode(self, tokens: Tensor, counts: Tensor, bias: Tensor | None) -> Tensor:
         for number, block in enumerate(self.blocks):
             if self.mean_pooling or number < len(self.blocks) - 1:
                 tokens = block(tokens, bias)
             else:  # Nothing reads the last block's patch tokens.
                 tokens = block.first_token(tokens, bias)  # type: ignore[operator]
         if self.mean_pooling:
-            return self.norm((tokens[:, 1:] * real[..., None]).sum(dim=1) / real.sum(dim=1, keepdim=True))
+            return self.norm((tokens[:, 1:] * counts[..., None]).sum(dim=1) / counts.sum(dim=1, keepdim=True))
         return self.norm(tokens)
 
     def embed(self, image: Tensor, sides: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The tokens, which patches are real and not padding, and the bias for attention."""
+        """The tokens, how much each patch counts in their mean (padding not at all), and the bias for attention."""
         shape = image.shape[2:]
         for side in shape:
             if side % self.patch_size != 0 or side > self.max_side:
@@ -89,7 +93,8 @@ class VariViT(Classifier, TakesPaddedBatches, MapsAttention, HasPositionTable):
         bias: Tensor | None = None
         if sides is not None:
             bias = nn.functional.pad(real.to(tokens.dtype).log(), (1, 0))[:, None, None]
-        return tokens, real, self.attention_bias(coordinates, grids, bias)
+        counts = real * (-self.focus * ((coordinates + 0.5) / grids[:, None] - 0.5).square().sum(dim=-1)).exp()
+        return tokens, counts, self.attention_bias(coordinates, grids, bias)
 
     def attention_bias(self, coordinates: Tensor, grids: Tensor, padding: Tensor | None) -> Tensor | None:
         return padding
@@ -104,16 +109,20 @@ class VariViT(Classifier, TakesPaddedBatches, MapsAttention, HasPositionTable):
         blocks: list[Any] = list(self.blocks)
         with torch.enable_grad(), recording_inputs(*(block.norm1 for block in blocks)) as inputs:
             traced = image.detach().requires_grad_()
-            tokens, real, bias = self.embed(traced, None)
-            (effects,) = contributions(readout(self.head(self.encode(tokens, real, bias))), [traced])
+            tokens, counts, bias = self.embed(traced, None)
+            (effects,) = contributions(readout(self.head(self.encode(tokens, counts, bias))), [traced])
         layers = [block.attn.weights(block.norm1(given), bias) for block, given in zip(blocks, inputs, strict=True)]
-        weighted = self._rolled_out(layers) * patchify(effects, self.patch_size).sum(dim=-1).abs().clamp_min(1e-20)
+        sizes = patchify(effects, self.patch_size).sum(dim=-1).abs().clamp_min(1e-20)
+        weighted = self._rolled_out(layers, counts) * sizes
         return weighted[:, None].unflatten(-1, [side // self.patch_size for side in image.shape[2:]])
 
-    def _rolled_out(self, layers: list[Tensor]) -> Tensor:
+    def _rolled_out(self, layers: list[Tensor], counts: Tensor) -> Tensor:
         """(batch, patches): the attention that reaches the head, through all the blocks' weights."""
         share = torch.zeros_like(layers[0][:, :1])
-        share[..., slice(1, None) if self.mean_pooling else 0] = 1
+        if self.mean_pooling:
+            share[:, 0, 1:] = counts
+        else:
+            share[:, 0, 0] = 1
         for weights in reversed(layers):
             share = (share + share @ weights) / 2
         return share[:, 0, 1:]

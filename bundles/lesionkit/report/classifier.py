@@ -1,5 +1,8 @@
 """A classifier's report."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import torch
 from lesionkit.evaluation.outcomes import Outcomes
@@ -32,6 +35,7 @@ def classifier_page(content: ReportContent) -> Page:
     ]
     sections = [
         Section("Scores", [method], [score_tables.overall_table(metrics)], curves),
+        *_candidates(metrics),
         *_robustness(content),
         Section("By group", tables=score_tables.group_tables(metrics)),
         _decisions(content),
@@ -89,8 +93,21 @@ def _robustness(content: ReportContent) -> list[Section]:
     return [Section("Robustness", [motion], [score_tables.perturbation_table(rows, "Class")], pictures)]
 
 
+def _candidates(metrics: Mapping[str, Any]) -> list[Section]:
+    if "candidates" not in metrics:
+        return []
+    text = [f"The plan: {metrics['auto']['plan']}"]
+    if shares := metrics["auto"]["network_share"]:
+        text.append(
+            "Each fold chose on its own validation patients, and never on these scores. The network's share of the "
+            f"answer, by fold: {', '.join(f'{share:.0%}' for share in shares.values())}."
+        )
+    rows = {**metrics["candidates"], "as chosen": metrics, "plain baseline": metrics["baseline"]}
+    return [Section("Candidates", text, [score_tables.rows_table("Model", rows, ["auc", "f1", "mcc", "brier"], "")])]
+
+
 def _decisions(content: ReportContent) -> Section:
-    classes, rows = content.metrics["classes"], []
+    classes, rows = content.metrics["classes"], list[list[Any]]()
     for name, record in zip(content.member_names, content.model.records, strict=True):
         calibration = record.calibration
         fitted = calibration and calibration.temperature_fitted and number(calibration.temperature)
@@ -99,17 +116,20 @@ def _decisions(content: ReportContent) -> Section:
             [name, record.training.best.get("epoch", "last"), temperature, *map(number, record.operating_point)]
         )
     text = [
-        "The prediction is the class whose probability, divided by its operating point, is largest. "
+        "The prediction is the class whose probability, divided by its operating point, is largest.",
         "Calibration corrects for the class weights, and fits a temperature if each class has "
-        f"{PATIENTS_FOR_TEMPERATURE} validation patients."
+        f"{PATIENTS_FOR_TEMPERATURE} validation patients.",
     ]
+    header = ["Model", "Epoch kept", "Temperature", *(f"Operating point: {name}" for name in classes)]
+    if content.model.reads_features:
+        text[1] = "Each model is calibrated by a cross-validation within its own training cases."
+        header, *rows = [[row[0], *row[3:]] for row in (header, *rows)]
     if "disagreement" in content.metrics:
         spread = content.metrics["disagreement"]
         text.append(
             "The folds predict together. Their disagreement, the SD of their probabilities for the predicted class, "
             f"averages {number(spread['mean'])} and reaches {number(spread['max'])}."
         )
-    header = ["Model", "Epoch kept", "Temperature", *(f"Operating point: {name}" for name in classes)]
     return Section("Decisions", text, [PageTable(header, rows)])
 
 
@@ -117,7 +137,7 @@ def _insides(content: ReportContent) -> list[Section]:
     classes, facts, pictures = content.metrics["classes"], content.dataset.facts, []
     measured = [(case.label, extent) for case in content.dataset.data if (extent := facts[case.case_id]["extent_mm"])]
     if measured:
-        thresholds = content.settings.get("size_thresholds", [])
+        thresholds = content.settings.get("size_thresholds", []) if "crop_size" in content.table else []
         extents = {name: [extent for label, extent in measured if label == name] for name in classes}
         pictures.append(
             Picture(

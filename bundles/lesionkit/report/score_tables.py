@@ -43,18 +43,18 @@ def overall_table(metrics: Scores) -> PageTable:
     return PageTable(["Score", *columns], list(zip(map(NAMES.get, names), *columns.values(), strict=True)))
 
 
-def _rows_table(heading: str, groups: Mapping[str, Scores], names: list[str], caption: str) -> PageTable:
+def rows_table(heading: str, groups: Mapping[str, Scores], names: list[str], caption: str) -> PageTable:
     rows = [[group, scores["cases"], *(estimate(scores, name) for name in names)] for group, scores in groups.items()]
     return PageTable([heading, "Cases", *(NAMES[name] for name in names)], rows, caption)
 
 
 def group_tables(metrics: Scores) -> list[PageTable]:
     against_rest = ["auc", "f1", "sensitivity", "specificity", "precision"]
-    tables = [_rows_table("Class", metrics["per_class"], against_rest, "Each class against the rest")]
+    tables = [rows_table("Class", metrics["per_class"], against_rest, "Each class against the rest")]
     names = ["auc", "f1", "mcc", "sensitivity", "specificity"]
     groups = [(heading, metrics[key]) for key, heading in _GROUPS.items() if key in metrics]
     return tables + [
-        _rows_table(heading, own, names, "") for heading, own in (*groups, *metrics.get("per_group", {}).items())
+        rows_table(heading, own, names, "") for heading, own in (*groups, *metrics.get("per_group", {}).items())
     ]
 
 

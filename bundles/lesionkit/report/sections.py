@@ -87,7 +87,9 @@ def cohort_section(content: ReportContent) -> Section:
     ]
     tables = [PageTable(["", "Cases", "Patients", *labels], counts)]
     if content.splits is not None:
-        sides = pd.crosstab(content.splits["fold"], content.splits["split"]).reindex(columns=["train", "val", "test"])
+        sides = pd.crosstab(content.splits["fold"], content.splits["split"]).reindex(
+            columns=["train", "val", "test"], fill_value=0
+        )
         by_split = [[name, *sizes] for name, sizes in zip(sides.index, sides.to_numpy().tolist(), strict=True)]
         tables.append(
             PageTable(["Split", "Training", "Validation", "Test"], by_split, "No patient is on two sides of a split")

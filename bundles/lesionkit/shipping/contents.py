@@ -15,7 +15,7 @@ from lesionkit.workflows.overrides import PATHS, TRACKING, WITHOUT_EFFECT_ON_RES
 from monai.bundle import ConfigParser
 
 OVERLAYS = (
-    *("tiny", "paper", "subtypes", "significance", "cbs", "vanilla_vit", "resnet18", "pix2struct"),
+    *("tiny", "features", "paper", "subtypes", "significance", "cbs", "vanilla_vit", "resnet18", "pix2struct"),
     *("pos_independent", "pos_interpolated", "pos_learned", "pos_relative"),
     *("continuous", "resnet50", "vit3d", "hybrid_vit", "bigaug", "prostadv", "jigen"),
 )
@@ -35,6 +35,7 @@ _RUN_IDS = (
     "run",
     "training",
     "check",
+    "auto",
     "cross_validation",
     "domain_shift",
     "inference",
@@ -53,6 +54,8 @@ _READ_BY_WORKFLOWS = (
     "validate",
     "evaluator",
     "learner",
+    "encoder",
+    "minutes",
     "covariates",
     "optional_sequences",
     "fixed_ranges",

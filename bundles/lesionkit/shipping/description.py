@@ -1,19 +1,24 @@
 """What a trained model takes, read from its own preprocessing: a nested override may differ from the settings."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from lesionkit.errors import UserError
 from lesionkit.imaging.brain_crop import CropBrainLesiond
 from lesionkit.imaging.crop import CropLesiond
+from lesionkit.imaging.features.both import BothCropsd
+from lesionkit.imaging.features.crop import CropForFeaturesd
 from lesionkit.imaging.prostate_crop import CropProstateLesiond
 from lesionkit.models import TrainedModel
+from lesionkit.networks import feature_input
 from lesionkit.spec.covariates import Covariate
 from lesionkit.spec.declaration import Declaration
 from lesionkit.spec.names import network_name
 from torch import Tensor
+
+_MASK_OR_POINT = "`mask`, `point_lps` or `point_ras`"
 
 
 @dataclass(frozen=True)
@@ -27,15 +32,25 @@ class ModelInput:
 
     @classmethod
     def of(cls, model: TrainedModel) -> "ModelInput":
-        crop = next((step for step in model.preprocessing().transforms if isinstance(step, CropLesiond)), None)
+        return cls._of_steps(model.preprocessing().transforms)
+
+    @classmethod
+    def _of_steps(cls, steps: Sequence[Any]) -> "ModelInput":
+        crop = next((step for step in steps if isinstance(step, CropLesiond | BothCropsd)), None)
+        if isinstance(crop, BothCropsd):
+            inner = cls._of_steps(crop.network)
+            boxes: list[tuple[int, ...]] = [(x, y, 3 * (z + crop.margin)) for x, y, z in inner.boxes]
+            return replace(inner, boxes=boxes, crop=f"{inner.crop}, lengthened to hold the lesion's features too")
         if isinstance(crop, CropBrainLesiond):
-            boxes: list[tuple[int, ...]] = [(round(size / crop.voxel_mm),) * 3 for size in crop.sizes]
             words = f"a cube of {in_words(crop.sizes, 'or')} mm round the tumour, in voxels of {crop.voxel_mm:g} mm"
-            return cls(crop.keys, boxes, words, "`mask`")
+            return cls(crop.keys, crop.boxes, words, "`mask`")
         if isinstance(crop, CropProstateLesiond):
             shape, spacing = (" × ".join(f"{n:g}" for n in numbers) for numbers in (crop.shape, crop.spacing))
             words = f"{shape} voxels of {spacing} mm round the lesion, in the slice plane of {crop.keys[0]}"
-            return cls(crop.keys, [crop.shape], words, "`mask`, `point_lps` or `point_ras`")
+            return cls(crop.keys, crop.boxes, words, _MASK_OR_POINT)
+        if isinstance(crop, CropForFeaturesd):
+            words = "three axial slices through the lesion, between three of its mask and three of its measurements"
+            return cls(crop.keys, [feature_input.SHAPE], words, "`mask`" if crop.from_masks else _MASK_OR_POINT)
         raise UserError("To be packed, a model's preprocessing needs the brain or the prostate crop, or a subclass.")
 
     def examples(self, declaration: Declaration) -> list[dict[str, Tensor]]:

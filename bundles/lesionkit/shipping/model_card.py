@@ -65,11 +65,15 @@ def _training_lines(model: TrainedModel) -> list[str]:
     training, members = model.record.training, len(model.record.network.get("members", [None]))
     length = f" for {training.epochs} epochs" if training.epochs else ""
     which = f"These weights are an ensemble of {members} folds. The first" if members > 1 else "This model"
+    validation = f", with {training.cases['val']} more for validation" if training.cases["val"] else ""
     lines = [
         f"{which} has {training.parameters:,} trainable parameters, and was trained{length} "
-        f"on {training.cases['train']} cases, with {training.cases['val']} more for validation. "
+        f"on {training.cases['train']} cases{validation}. "
         f"The device was {training.device}, in {training.precision}. `configs/train.json` holds its settings."
     ]
+    if model.reads_features and (model.record.network.get("members") or [model.record.network])[0]["encoder"]:
+        encoder = model.record.settings.get("encoder", "one from a folder")
+        lines.append(f"The weights include a frozen pretrained encoder ({encoder}), under its own licence.")
     if training.diverged:
         lines.append("**Its training stopped early, because the loss became NaN.**")
     if model.classes:
@@ -82,7 +86,8 @@ def _calibration(model: TrainedModel) -> str:
     if not (calibration := model.record.calibration):
         return "Probabilities are not calibrated."
     if calibration.temperature_fitted:
-        return "Probabilities are calibrated on the validation cases."
+        how = "by cross-validation within the training" if model.reads_features else "on the validation"
+        return f"Probabilities are calibrated {how} cases."
     return "Probabilities are not calibrated, but for the class weights' skew: validation had too few patients."
 
 

@@ -116,7 +116,7 @@ def _published_record(model: TrainedModel, network: Spec, entries: Collection[st
         network=network,
         preprocessing=trained.preprocessing,
         settings={name: value for name, value in trained.settings.items() if name in entries},
-        components={name: value for name, value in trained.components.items() if name in entries},
+        components={name: value for name, value in trained.components.items() if name in (*entries, "initial_weights")},
         versions=trained.versions,
         training=replace(trained.training, history=[]),
         scans=Lineage(sorted(model.seen("scans")), model.knows_all("scans")),
@@ -135,8 +135,8 @@ def _metadata(metadata: dict[str, Any], model: TrainedModel) -> dict[str, Any]:
     takes, task = ModelInput.of(model), task_in_words(model, metadata)
     image, pred = metadata["network_data_format"]["inputs"]["image"], metadata["network_data_format"]["outputs"]["pred"]
     smallest, *larger = takes.boxes
-    step = math.gcd(*(box[0] - smallest[0] for box in larger))
-    image["spatial_shape"] = [f"{side - step}+{step}*n" if step else side for side in smallest]
+    steps = [(side, math.gcd(*(box[axis] - side for box in larger))) for axis, side in enumerate(smallest)]
+    image["spatial_shape"] = [f"{side - step}+{step}*n" if step else side for side, step in steps]
     image |= {"num_channels": len(takes.sequences), "channel_def": dict(enumerate(takes.sequences))}
     if model.classes:
         pred |= {"num_channels": len(model.classes), "channel_def": dict(enumerate(model.classes))}

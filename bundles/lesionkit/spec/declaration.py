@@ -37,6 +37,11 @@ class Declaration:
                 choice(f"A name in {setting}", name, self.sequences)
 
     @property
+    def levels(self) -> list[list[int] | None]:
+        """For each covariate, the places of its training categories, or None for a quantity."""
+        return [list(one.trained_levels) if one.levels else None for one in self.covariates]
+
+    @property
     def covariate_names(self) -> tuple[str, ...]:
         return tuple(covariate.name for covariate in self.covariates)
 

@@ -8,13 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from lesionkit.augmentation.perturbations import Perturbation
+from lesionkit.augmentation.scans import measures_scans, with_perturbed_scans
 from lesionkit.cohort.case import Case
 from lesionkit.cohort.manifest import ManifestReader
 from lesionkit.cohort.tables import table_file
 from lesionkit.compute.evaluator import CropEvaluator
 from lesionkit.compute.loader import CropLoader
+from lesionkit.compute.store import CropStore
 from lesionkit.errors import UserError
+from lesionkit.findings import warn
 from lesionkit.imaging.dataset import CropDataset
+from lesionkit.learners.gradient.learner import GradientLearner
+from lesionkit.learners.gradient.outside_weights import OutsideWeights
 from lesionkit.learners.gradient.trainer import FastTrainer
 from lesionkit.learners.learner import Assignment
 from lesionkit.models import TrainedModel
@@ -102,6 +107,19 @@ class Assembly:
         has_data = self._listed_rows() or all(table_file(path).exists() for path in self.settings.manifest)
         return self.read_cases(check_leaks=not self._model) if has_data else []
 
+    @cached_property
+    def has_masks(self) -> bool:
+        """Whether no labelled case is a point alone. If only some were, that could give their class away."""
+        cases = [case for case in self.cases() if case.label]
+        points = [
+            case.case_id
+            for case in cases
+            if "mask" not in case.inputs and case.inputs.keys() & {"point_lps", "point_ras"}
+        ]
+        if points and any("mask" in case.inputs for case in cases):
+            warn(f"{len(points)} case(s) have no mask, so every lesion is measured round its centre alone.", points)
+        return not points
+
     def _dataset(self, cases: Sequence[Case]) -> CropDataset:
         return self.config.changed(dataset=self.config.raw["dataset"] | {"data": tuple(cases)})["dataset"]
 
@@ -126,6 +144,8 @@ class Assembly:
 
         def evaluator(dataset: CropDataset, perturbation: Perturbation | None) -> CropEvaluator:
             loader = config.raw["dataloader"] | {"augmentation": perturbation}
+            if perturbation and measures_scans(dataset):
+                dataset, loader = with_perturbed_scans(dataset, perturbation), config.raw["dataloader"]
             return config.changed(model=model, network=network, dataset=dataset, dataloader=loader)["evaluator"]
 
         return PredictionJob(**self._job_parts(), model=model, network=network, evaluator=evaluator)
@@ -140,19 +160,33 @@ class Assembly:
             changes["folds_at_once"] = 1
         return Assembly(self.config.changed(**changes))._training_job(sources)
 
+    def trial_job(self) -> TrainingJob:
+        """To be timed. It builds on nothing, as its stage 1 may not be trained yet."""
+        return self._training_job([])
+
     def _training_job(self, sources: Sequence[Source]) -> TrainingJob:
         config = self.config
         preprocessing = with_stable_names(config.spec("preprocessing"), self.settings.bundle_name)
-        recipe = Recipe(result_settings(config), swapped_components(config), preprocessing)
+        learner, components = config["learner"], swapped_components(config)
+        if outside := OutsideWeights.find(config["initial_model"]) if self.starts_warm else None:
+            components["initial_weights"] = {"from": outside.name, "sha256": outside.sha256}
+        recipe = Recipe(result_settings(config), components, preprocessing)
 
         def evaluator(network: nn.Module, dataset: CropDataset, perturbation: Perturbation | None) -> CropEvaluator:
-            loader = CropLoader(
-                dataset, config["store"], self.settings.batch_size, self.declaration.classes, perturbation
-            )
+            store = config["store"]
+            if perturbation and measures_scans(dataset):
+                dataset, perturbation = with_perturbed_scans(dataset, perturbation), None
+                store = CropStore(self.settings.device, 0)
+            loader = CropLoader(dataset, store, self.settings.batch_size, self.declaration.classes, perturbation)
             return CropEvaluator(self.settings.device, loader, network, config["validate::inferer"])
 
         return TrainingJob(
-            **self._job_parts(), learner=config["learner"], sources=sources, recipe=recipe, evaluator=evaluator
+            **self._job_parts(),
+            learner=learner,
+            sources=sources,
+            recipe=recipe,
+            evaluator=evaluator,
+            outside_weights=outside,
         )
 
     def _adopted(self, sources: Sequence[Source], study: str | None) -> dict[str, Any]:
@@ -183,8 +217,8 @@ class Assembly:
         sources = [source for source in self.config["sources"] if source]
         if adopted := self._adopted(sources, None):
             raise UserError(f"Give the settings that the model to build on was trained with: {adopted}.")
-        if self.pretrains:
-            raise UserError("pretraining works only through a run id, such as training.")
+        if self.pretrains or not isinstance(self.config["learner"], GradientLearner):
+            raise UserError("These overlays work only through a run id, such as training.")
         return standalone_assignment(self._training_job(sources), cases)
 
     # What `GradientLearner` asks of its engines.
@@ -192,6 +226,10 @@ class Assembly:
     @property
     def pretrains(self) -> bool:
         return bool(self.config.raw["pretraining"])
+
+    @property
+    def starts_warm(self) -> bool:
+        return "warm_start" in self.config.raw and self.config["warm_start"]
 
     def network_spec(self) -> Spec:
         return with_stable_names(self.config.spec("network_def"), self.settings.bundle_name)

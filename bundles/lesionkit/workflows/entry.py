@@ -11,7 +11,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
-from lesionkit.bundle_folders import find_bundle, make_importable, shipped_bundle
+from lesionkit.bundle_folders import bundle_script, find_bundle, make_importable, shipped_bundle
 from lesionkit.compute import distributed
 from lesionkit.compute.devices import device_name, on_device
 from lesionkit.errors import UserError, plain_exit
@@ -46,9 +46,15 @@ def bundle_root(name: str) -> str:
     return str(workflow.config_root_path.absolute().parent if workflow else find_bundle(name))
 
 
-def assembly() -> Assembly | None:
-    """The config's `assembly`, when MONAI builds an entry such as `train::trainer` itself. A bare parser gets none."""
-    return Assembly(config) if (config := _calling_config()) else None
+def assembly(name: str) -> Assembly | None:
+    """The config's `assembly`, when MONAI builds an entry such as `train::trainer` itself.
+
+    A bare parser, such as NVFlare's server has, gets none, but can then import the bundle's `scripts`.
+    """
+    if config := _calling_config():
+        return Assembly(config)
+    bundle_script(name)
+    return None
 
 
 def _calling_config() -> Config | None:

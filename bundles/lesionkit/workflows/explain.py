@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from lesionkit.cohort.case import Case
 from lesionkit.evaluation.attention import attention_maps
+from lesionkit.evaluation.drivers import drivers
 from lesionkit.files import file_name, write_csv
 from lesionkit.imaging.crop import unpack_outline
 from lesionkit.imaging.dataset import CropDataset
@@ -15,8 +17,10 @@ from lesionkit.imaging.loading import read_volume
 from lesionkit.imaging.nifti import write_nifti
 from lesionkit.imaging.overlay import onto_scan
 from lesionkit.imaging.volume import Grid
+from lesionkit.networks.ensemble import members_of
 from lesionkit.parallel import in_threads
 from lesionkit.result_sets import ResultSet
+from lesionkit.spec.names import network_name
 from lesionkit.workflows.assembly import Assembly
 from lesionkit.workflows.entry import run_id
 from lesionkit.workflows.inference import Session
@@ -40,10 +44,20 @@ def explain(job: PredictionJob) -> None:
     with session.files.writing("explain") as draft:
         _write_maps(session, draft / _MAPS)
         write_csv(draft / _MAPS / "cases.csv", session.table(None))
+        if network_name(job.model.record.network) == "features" and session.cohort.cases:
+            write_csv(draft / _MAPS / "measurements.csv", _drivers(session))
     logger.info(
         "Wrote the attention maps of %d case(s) to %s.", len(session.cohort.cases), session.files.folder / _MAPS
     )
     session.require_no_bad_cases()
+
+
+def _drivers(session: Session) -> pd.DataFrame:
+    members, declaration = members_of(session.job.network), session.job.declaration
+    return pd.concat(
+        drivers(members, declaration, [case.case_id for case in batch.cases], batch.images[0], batch.covariates)
+        for batch in session.job.evaluator(session.cohort.dataset, None).data_loader
+    )
 
 
 def _write_maps(session: Session, folder: Path) -> None:

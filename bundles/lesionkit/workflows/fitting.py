@@ -58,6 +58,9 @@ class Fit:
 
     def __post_init__(self) -> None:
         require_trainable(self.cohort.cases, self.split, self.job.declaration.classes)
+        if not self.job.learner.validates:
+            roles = {patient: "train" if role == "val" else role for patient, role in self.split.roles.items()}
+            self.split = replace(self.split, roles=roles)
         tested = Cohort(self.cohort.dataset.subset(self.cases("test")), {})
         for source, model in zip(self.job.sources, self.source_models, strict=True):
             if seen := seen_cases(model, tested):
@@ -70,6 +73,7 @@ class Fit:
     def require_inputs_safe(self, home: Path) -> None:
         """`home` is where the model ends up."""
         inputs = [*cohort_files(self.job, self.cohort.cases), *(one.folders[0] / WEIGHTS for one in self.source_models)]
+        inputs += [self.job.outside_weights.file] if self.job.outside_weights else []
         require_apart((home / name for name in (*MODEL_FILES, RUN_FILE)), inputs, "model_dir")
 
     def cases(self, role: str) -> tuple[Case, ...]:
@@ -94,6 +98,8 @@ class Fit:
         def start(network: nn.Module) -> None:
             for source, model in zip(self.job.sources, self.source_models, strict=True):
                 source.load_into(network, model, self.declaration, self.dataset("train")[0]["image"])
+            if self.job.outside_weights:
+                self.job.outside_weights.load_into(network, self.declaration, self.dataset("train")[0]["image"])
 
         logger.info("Split %s: %s cases.", self.split.fold, ", ".join(f"{len(self.cases(r))} {r}" for r in _ROLES))
         return Assignment(
@@ -153,6 +159,7 @@ class Fit:
         def lineage(kind: str, own: set[str]) -> tuple[list[str], bool]:
             """What the sources saw has shaped this model too."""
             complete = not fitted.has_outside_weights and all(model.knows_all(kind) for model in self.source_models)
+            complete &= not job.outside_weights or job.outside_weights.saw_no_patients
             return sorted(own.union(*(model.seen(kind) for model in self.source_models))), complete
 
         return ModelRecord(

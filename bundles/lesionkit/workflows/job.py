@@ -1,7 +1,7 @@
 """What a run id is given: typed values, and ways to build what depends on the cases."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from lesionkit.cohort.case import Case
 from lesionkit.compute.evaluator import CropEvaluator
 from lesionkit.evaluation.task import Task
 from lesionkit.imaging.dataset import CropDataset
+from lesionkit.learners.gradient.outside_weights import OutsideWeights
 from lesionkit.learners.learner import Learner
 from lesionkit.models import TrainedModel
 from lesionkit.spec.declaration import Declaration
@@ -50,6 +51,12 @@ class TrainingJob(Job):
     sources: Sequence[Source]
     recipe: Recipe
     evaluator: Callable[[nn.Module, CropDataset, Perturbation | None], CropEvaluator]
+    outside_weights: OutsideWeights | None = None
+    forecasts: bool = True
+    """Whether the run says first how long it will take."""
+    choice: Mapping[str, Any] | None = None
+    candidates: Mapping[str, Any] = field(default_factory=dict)
+    """For `auto`: how it chose, and the scores of what it chose between."""
 
 
 @dataclass(frozen=True)

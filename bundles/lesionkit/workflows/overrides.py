@@ -14,6 +14,7 @@ import yaml
 from lesionkit.cohort.columns import column_name, parse_columns
 from lesionkit.compute.devices import choose_device
 from lesionkit.errors import UserError
+from lesionkit.learners.gradient.outside_weights import HUB
 from lesionkit.workflows.config import references
 from monai.bundle import ConfigComponent
 
@@ -36,7 +37,7 @@ WITHOUT_EFFECT_ON_RESULTS = (
     *TRACKING,
     *("device", "workers", "resident_gb", "overwrite", "checkpoint_seconds", "report", "save_crops", "skip_bad_cases"),
     *("cuda_graph", "compile_from_updates", "folds_at_once", "val_batch_size", "data_parallel", "columns", "groups"),
-    "assembly",
+    *("assembly", "minutes"),
 )
 
 _NAME_LISTS = ("sequences", "optional_sequences", "covariates", "groups")
@@ -45,7 +46,8 @@ _COUNTS = ("epochs", "batch_size", "val_batch_size", "val_interval", "width", "d
 _LIMITS: dict[str, tuple[Callable[[Any], bool], str]] = {
     **dict.fromkeys(_COUNTS, (lambda value: value >= 1, "at least 1")),
     **dict.fromkeys(("seed", "workers", "weight_decay", "folds_at_once"), (lambda value: value >= 0, "at least 0")),
-    **dict.fromkeys(("learning_rate", "voxel_mm", "slice_mm"), (lambda value: value > 0, "above 0")),
+    **dict.fromkeys(("learning_rate", "voxel_mm", "slice_mm", "minutes"), (lambda value: value > 0, "above 0")),
+    "layer_decay": (lambda value: 0 < value <= 1, "above 0, and at most 1"),
     "folds": (lambda value: value >= 2, "at least 2 (--fold all keeps no test split)"),
     "warmup": (lambda value: 0 <= value < 1, "a share of the epochs, from 0 to under 1"),
 }
@@ -104,7 +106,9 @@ def _entries(content: Any) -> dict[str, Any]:
 
 def _arguments(place: str, component: dict[str, Any]) -> list[str] | None:
     """The names that a component takes, or None if it takes any."""
-    name = ConfigComponent(component).resolve_module_name()
+    name = component["_target_"]
+    if isinstance(name, str) and "." not in name:  # Only then is MONAI's index needed, which takes a while to make.
+        name = ConfigComponent(component).resolve_module_name()
     if (target := pydoc.locate(name) if isinstance(name, str) else name) is None:
         raise UserError(f"The _target_ of {place}, {name}, was not found.")
     try:
@@ -154,6 +158,8 @@ def _paths(name: str, value: Any, default: Any) -> Any:
         return [_paths("each manifest", one, default) for one in value]
     if value == default == "":
         return value
+    if name == "initial_model" and str(value).lower().startswith(HUB):
+        return HUB + str(value)[len(HUB) :].strip()
     if isinstance(value, bool | list | tuple) or value in ("", None):
         raise UserError(f"{name} needs a path, not {value!r}.")
     # MONAI's parser has turned every "#" into "::".

@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 from lesionkit.errors import UserError
+from lesionkit.learners.gradient.outside_weights import HUB
 from lesionkit.models import TrainedModel, find_model
 from lesionkit.networks.fusion import image_network
 from lesionkit.networks.head import copy_all_but_head, find_head
 from lesionkit.spec.declaration import Declaration
-from lesionkit.spec.storage import RECORD
+from lesionkit.spec.storage import RECORD, WEIGHTS
 from torch import Tensor, nn
 
 
@@ -79,6 +80,8 @@ class FineTuning(Source):
         super().__init__(path.parent if path.is_file() else path)
 
     def advice(self, part: str) -> str:
+        if not self.holds_models():
+            return "Give --initial_model the folder of one model (such as models/fold_0), a weights file, or hf:NAME."
         return "Give --initial_model the folder of one model (such as models/fold_0) that never saw the test patients."
 
     def load_into(self, network: nn.Module, model: TrainedModel, declaration: Declaration, image: Tensor) -> None:
@@ -98,6 +101,16 @@ class FineTuning(Source):
         # The old cohort's prior is in the head's bias, and would be corrected for a second time.
         if (calibration := model.record.calibration) and (head := find_head(network, image)):
             head.bias.data -= head.bias.new_tensor(calibration.prior_shift)
+
+
+def is_outside(initial_model: str | Path) -> bool:
+    """Whether it names bare weights, and not a model with its record."""
+    path = Path(initial_model)
+    if str(initial_model).startswith(HUB):
+        return True
+    if path.is_dir() or (path.name == WEIGHTS and path.with_name(RECORD).is_file()):
+        return False
+    return path.suffix in (".pt", ".pth", ".safetensors") or (path.is_file() and not FineTuning(path).holds_models())
 
 
 def _inside(weights: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:

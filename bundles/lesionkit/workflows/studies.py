@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from lesionkit.workflows.assembly import Assembly
 from lesionkit.workflows.cohort import Cohort, training_cohort
 from lesionkit.workflows.entry import run_id
 from lesionkit.workflows.fitting import MODEL_FILES, Fit, now
+from lesionkit.workflows.forecast import announce
 from lesionkit.workflows.job import TrainingJob
 from lesionkit.workflows.run_state import RUN_FILE, RunState
 from lesionkit.workflows.study_results import write_study
@@ -30,25 +32,31 @@ logger = logging.getLogger(__name__)
 
 _MARKERS = {"cross_validation": ENSEMBLE, "domain_shift": "domain_shift.json"}
 
-Plan = Callable[[Cohort], tuple[Cohort, dict[str, tuple[Cohort, splits.Split]]]]
+Parts = dict[str, tuple[Cohort, splits.Split]]
+Plan = Callable[[Cohort], tuple[Cohort, Parts]]
 """Gives the study's cohort, and the cases and split of each part."""
+
+
+def fold_parts(job: TrainingJob, cases: Sequence[Case], cohort: Cohort) -> tuple[Cohort, Parts]:
+    first = f"fold_{min((case.fold for case in cases if case.fold is not None), default=0)}"
+    held_out = {case.patient_id for case in cohort.cases if case.split == "test"}
+    cohort = cohort.without(
+        {c.case_id: "held out by the split column" for c in cohort.cases if c.patient_id in held_out}
+    )
+    fold_of = splits.fold_of_patients(job, cohort.cases, first)
+    folds = sorted({fold_of[case.patient_id] for case in cohort.cases})
+    return cohort, {f"fold_{k}": (cohort, splits.fold_split(job, cohort.cases, fold_of, k)) for k in folds}
+
+
+def cross_validate(job: TrainingJob) -> list[Fit]:
+    cases = job.read_cases(True)
+    folds = len({case.fold for case in cases} - {None}) or job.settings.folds
+    return _run_study(job, "cross_validation", cases, partial(fold_parts, job, cases), folds, 1 - 1 / folds)
 
 
 @run_id(partial(Assembly.training_job, study="fold"), on_all_ranks=True)
 def cross_validation(job: TrainingJob) -> None:
-    cases = job.read_cases(True)
-    first = f"fold_{min((case.fold for case in cases if case.fold is not None), default=0)}"
-
-    def plan(cohort: Cohort) -> tuple[Cohort, dict]:
-        held_out = {case.patient_id for case in cohort.cases if case.split == "test"}
-        cohort = cohort.without(
-            {c.case_id: "held out by the split column" for c in cohort.cases if c.patient_id in held_out}
-        )
-        fold_of = splits.fold_of_patients(job, cohort.cases, first)
-        folds = sorted({fold_of[case.patient_id] for case in cohort.cases})
-        return cohort, {f"fold_{k}": (cohort, splits.fold_split(job, cohort.cases, fold_of, k)) for k in folds}
-
-    _run_study(job, "cross_validation", cases, plan)
+    cross_validate(job)
 
 
 @run_id(partial(Assembly.training_job, study="domain"), on_all_ranks=True)
@@ -67,21 +75,25 @@ def domain_shift(job: TrainingJob) -> None:
             parts[splits.domain_part(domain)] = Cohort(cohort.dataset.subset(used), {}), split
         return cohort, parts
 
-    _run_study(job, "domain_shift", cases, plan)
+    _run_study(job, "domain_shift", cases, plan, len(domains), 1 / len(domains))
 
 
-def _run_study(job: TrainingJob, run: str, cases: Sequence[Case], plan: Plan) -> None:
+def _run_study(job: TrainingJob, run: str, cases: Sequence[Case], plan: Plan, models: int, share: float) -> list[Fit]:
+    """Each of the `models` is fitted to about that `share` of the cases."""
     home = job.settings.model_dir
     with ExitStack() as stack:
         hold_folders(job, cases, stack)
         earlier = distributed.on_first_rank(lambda: _earlier_study(home, run))
         # A finished study serves until the one that replaces it is complete.
         place = home / f"next_{run}" if earlier and earlier["finished_at"] and job.settings.overwrite else home
+        if job.forecasts and (place != home or not earlier or not earlier["finished_at"]):
+            announce(job, cases, models, share)
         cohort, parts = plan(training_cohort(job, cases))
         fits = [Fit(job, own, split, part, place / part) for part, (own, split) in parts.items()]
         waiting = distributed.on_first_rank(lambda: _begin(job, home, place / _MARKERS[run], fits))
         own = [fit for fit in fits if fit.part in waiting][distributed.rank() :: distributed.size()]
-        distributed.on_every_rank(lambda: job.learner.fit_each([partial(_opened, fit) for fit in own]))
+        openings = [partial(_opened, fit, len(own) - 1 - number) for number, fit in enumerate(own)]
+        distributed.on_every_rank(lambda: job.learner.fit_each(openings))
 
         def finish() -> None:
             write_study(job, run, cases, cohort, fits, place)
@@ -92,6 +104,7 @@ def _run_study(job: TrainingJob, run: str, cases: Sequence[Case], plan: Plan) ->
                 _replace_study(place, run, list(parts), earlier["members"])
 
         distributed.on_first_rank(finish)
+    return fits
 
 
 def _earlier_study(home: Path, run: str) -> dict[str, Any] | None:
@@ -134,7 +147,7 @@ def _replace_study(draft: Path, run: str, members: Sequence[str], earlier_member
 
 
 @contextmanager
-def _opened(fit: Fit) -> Iterator[Assignment]:
+def _opened(fit: Fit, later: int) -> Iterator[Assignment]:
     with exclusive(fit.folder):
         state = RunState(fit.folder, fit.job.settings.overwrite)
 
@@ -143,4 +156,4 @@ def _opened(fit: Fit) -> Iterator[Assignment]:
             state.finish(record.weights_sha256)
             fit.require_converged(record)
 
-        yield fit.assignment(state.begin(fit.identity), keep)
+        yield replace(fit.assignment(state.begin(fit.identity), keep), later=later)

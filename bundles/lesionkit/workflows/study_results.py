@@ -90,6 +90,8 @@ def _write_scores(
             str(fit.split.fold): record.operating_point for fit, record in zip(fits, model.records, strict=True)
         }
         metrics |= shortcuts(cohort.cases, job.declaration)
+    if job.choice:
+        metrics |= {"auto": job.choice, "candidates": job.candidates or {"features": scores}}
     metrics = results.write_scores(job, folder, metrics, table, robustness)
     embeddings = own[0].predictions.embeddings
     results.write_report(job, folder, metrics, table, cohort.dataset, model, embeddings, splits, robustness)

@@ -13,6 +13,7 @@ from lesionkit.workflows.assembly import Assembly
 from lesionkit.workflows.cohort import training_cohort
 from lesionkit.workflows.entry import run_id
 from lesionkit.workflows.fitting import Fit
+from lesionkit.workflows.forecast import announce
 from lesionkit.workflows.job import TrainingJob
 from lesionkit.workflows.run_state import RunState
 from lesionkit.workflows.splits import single_split
@@ -20,13 +21,14 @@ from lesionkit.workflows.study_results import write_study
 
 
 def hold_folders(job: TrainingJob, cases: Sequence[Case], stack: ExitStack) -> None:
-    """Lock `model_dir`, and find out now, not after a night of training, that the results cannot be written."""
+    """Lock `model_dir`, and find out now if the results cannot be written, or the learner lacks something."""
 
     def hold() -> None:
         stack.enter_context(exclusive(job.settings.model_dir))
         results.result_files(job, cases, results.OF_TRAINING).require_writable()
 
     distributed.on_first_rank(hold)
+    job.learner.prepare()
 
 
 @run_id(Assembly.training_job, on_all_ranks=True)
@@ -39,6 +41,7 @@ def training(job: TrainingJob) -> None:
         state = distributed.on_first_rank(lambda: RunState(folder, job.settings.overwrite))
         if not state.interrupted:
             distributed.on_first_rank(state.require_replaceable)
+        announce(job, cases, 1, 1 if job.settings.fold == "all" else 1 - 1 / job.settings.folds)
         cohort = training_cohort(job, cases)
         fit = Fit(job, cohort, single_split(job, cohort.cases, part), part, folder)
         fit.require_inputs_safe(folder)

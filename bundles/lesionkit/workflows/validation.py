@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ignite.engine import Engine, Events
+from lesionkit.errors import UserError
 from lesionkit.files import write_csv, write_json
 from lesionkit.findings import so_far
 from lesionkit.models import find_model
@@ -42,7 +43,10 @@ def _job(assembly: Assembly) -> TrainingJob:
     source = FineTuning(folder)
     if not source.holds_models():
         find_model(folder)  # It says what is missing.
-    classes = source.any_model(f"fold_{assembly.settings.fold}").record.settings["classes"]
+    record = source.any_model(f"fold_{assembly.settings.fold}").record
+    if not record.training.cases["val"]:
+        raise UserError(f"The model in {folder} has no validation split. Score it with the run id evaluation.")
+    classes = record.settings["classes"]
     return Assembly(assembly.config.changed(initial_model=str(folder), classes=classes)).training_job()
 
 

@@ -16,6 +16,7 @@ from tqdm import tqdm
 logger = logging.getLogger(__name__)
 
 PATIENTS_TO_CHOOSE_BY = 5
+_SILENCE_SECONDS = 30
 
 
 def _speaks(trainer: FastTrainer) -> bool:
@@ -76,7 +77,9 @@ def diverged(record: dict[str, float]) -> bool:
 
 
 class ShowProgress:
-    """A bar for the updates, and a line for each epoch with its figures and the time left."""
+    """A bar for the updates, and a line for each epoch with its figures and the time left. Without a terminal,
+    a slow epoch has lines of its own.
+    """
 
     def __init__(self, name: str = "") -> None:
         self.name = name
@@ -88,7 +91,8 @@ class ShowProgress:
         trainer.add_event_handler(Events.COMPLETED, self._close)
 
     def _start(self, trainer: FastTrainer) -> None:
-        self._clock = time.perf_counter()
+        self._clock = self._spoke = time.perf_counter()
+        self._updates = 0
         hidden = None if _speaks(trainer) else True  # None hides the bar where the output is not a terminal.
         self._bar = tqdm(
             desc=self.name,
@@ -98,8 +102,19 @@ class ShowProgress:
             disable=hidden,
         )
 
-    def _tick(self) -> None:
+    def _tick(self, trainer: FastTrainer) -> None:
         self._bar.update()
+        self._updates += 1
+        if (now := time.perf_counter()) > self._spoke + _SILENCE_SECONDS and self._bar.disable and _speaks(trainer):
+            self._spoke, length = now, len(trainer.data_loader)
+            left = self._left(trainer, (now - self._clock) / self._updates * length, 1 - self._updates / length)
+            place = (trainer.state.epoch, trainer.state.max_epochs, self._updates, length)
+            logger.info("%s  Epoch %d/%d, update %d/%d  %s left", self.name, *place, left)
+
+    def _left(self, trainer: FastTrainer, epoch_seconds: float, of_this_epoch: float = 0.0) -> str:
+        """Of the whole study."""
+        state, later = trainer.state, trainer.later_models // trainer.sharing
+        return tqdm.format_interval(epoch_seconds * (state.max_epochs * (1 + later) - state.epoch + of_this_epoch))
 
     def _close(self) -> None:
         self._bar.close()
@@ -108,6 +123,7 @@ class ShowProgress:
         record, state = trainer.history[-1], trainer.state
         now = time.perf_counter()
         record["seconds"], self._clock = now - self._clock, now
+        self._spoke, self._updates = now, 0
         usual = sorted(past["seconds"] for past in trainer.history[-5:])[(len(trainer.history[-5:]) - 1) // 2]
         rate = len(trainer.data_loader.dataset) / record["seconds"]
         figures = "  ".join(
@@ -122,7 +138,7 @@ class ShowProgress:
                     state.max_epochs,
                     figures,
                     format(rate, ".0f" if rate >= 10 else ".2g"),
-                    tqdm.format_interval(usual * (state.max_epochs - state.epoch)),
+                    self._left(trainer, usual),
                 )
 
 

@@ -1,11 +1,11 @@
 """The learner of the papers' networks: the config's own trainer, built anew for each model."""
 
 import copy
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
 
-import numpy as np
 import torch
 from ignite.engine import Events
 from lesionkit.cohort.folds import patient_counts
@@ -14,11 +14,13 @@ from lesionkit.compute.evaluator import to_numpy
 from lesionkit.errors import UserError
 from lesionkit.learners.calibration import calibrate
 from lesionkit.learners.gradient.handlers import diverged
+from lesionkit.learners.gradient.probe import cost_of_training
 from lesionkit.learners.gradient.resume import PRETRAINING, resume
 from lesionkit.learners.gradient.start import spec_of_start
 from lesionkit.learners.gradient.trainer import FastTrainer
 from lesionkit.learners.gradient.turns import train_in_turns
-from lesionkit.learners.learner import Assignment, Fitted, Learner, Opening
+from lesionkit.learners.gradient.warm_start import fit_head, refit_batch_norms
+from lesionkit.learners.learner import Assignment, Cost, Fitted, Learner, Opening
 from lesionkit.networks.fusion import image_network
 from lesionkit.networks.head import copy_all_but_head, find_head
 from lesionkit.spec.names import Spec
@@ -31,6 +33,9 @@ class Engines(Protocol):
 
     @property
     def pretrains(self) -> bool: ...
+
+    @property
+    def starts_warm(self) -> bool: ...
 
     def network_spec(self) -> Spec: ...
 
@@ -58,6 +63,14 @@ class GradientLearner(Learner):
         trainer.run()
         return self.fitted(trainer, assignment)
 
+    def cost(self, trial: Assignment, cases: int, trained: int, models: int) -> Cost:
+        one = cost_of_training(self.engines.trainer(trial), trained)
+        return replace(one, seconds=one.seconds * models * (1 + self.engines.pretrains))
+
+    def _keep_deadline(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise UserError("It ran out of time. Give more --minutes, with --overwrite true.")
+
     def fit_each(self, openings: Sequence[Opening]) -> None:
         at_once = self.at_once if len(openings) > 1 else 1
 
@@ -75,9 +88,17 @@ class GradientLearner(Learner):
         """Ready to run: with the weights of its sources, or as it was when it was interrupted."""
         torch.manual_seed(assignment.seed)
         trainer = self.engines.trainer(assignment, pretraining)
-        trainer.run_key = assignment.run_key
-        if not resume(trainer, assignment.folder, assignment.overwrite) and self.engines.pretrains and not pretraining:
+        trainer.run_key, trainer.later_models = assignment.run_key, assignment.later
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._keep_deadline)
+        if resume(trainer, assignment.folder, assignment.overwrite) or pretraining:
+            return trainer
+        if self.engines.pretrains:
             self._pretrain(trainer, assignment)
+        if self.engines.starts_warm and assignment.declaration.classes:
+            started = time.perf_counter()
+            refit_batch_norms(trainer.network, trainer.data_loader)
+            fit_head(trainer.network, assignment, _class_weights(trainer, assignment))
+            trainer.pretraining_seconds += time.perf_counter() - started
         return trainer
 
     def _pretrain(self, trainer: FastTrainer, assignment: Assignment) -> None:
@@ -98,9 +119,8 @@ class GradientLearner(Learner):
         network = (network or trainer.network).eval()
         if trainer.best_weights:
             network.load_state_dict(trainer.best_weights)
-        loss_weights = getattr(trainer.loss_function, "weight", None)
-        weights = np.ones(len(assignment.declaration.classes)) if loss_weights is None else to_numpy([loss_weights])
-        calibration = _calibrate(network, assignment, weights.tolist()) if self.calibration else None
+        weights = _class_weights(trainer, assignment)
+        calibration = _calibrate(network, assignment, weights) if self.calibration else None
         training = TrainingSummary(
             device=device_name(self.device),
             precision=str(trainer.precision).removeprefix("torch."),
@@ -114,7 +134,12 @@ class GradientLearner(Learner):
             history=[dict(epoch) for epoch in trainer.history],
         )
         spec = spec_of_start(self.engines.network_spec(), assignment.declaration)
-        return Fitted(network, spec, training, calibration, None if calibration else weights.tolist())
+        return Fitted(network, spec, training, calibration, None if calibration else weights)
+
+
+def _class_weights(trainer: FastTrainer, assignment: Assignment) -> list[float]:
+    weights = getattr(trainer.loss_function, "weight", None)
+    return [1.0] * len(assignment.declaration.classes) if weights is None else weights.tolist()
 
 
 def _require_weights(trainer: FastTrainer) -> None:

@@ -1,6 +1,7 @@
 """The optimizer, its schedule and the class weights."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,12 +10,16 @@ from lesionkit.imaging.dataset import CropDataset
 from lesionkit.networks.fusion import WithCovariates, image_network
 from torch import Tensor, nn
 
+_BLOCK = re.compile(r"(blocks|layer\d)\.\d+")  # Of a ViT or a ResNet.
 _FUSION_RATE = 5e-3  # At a transformer's rate, the covariates' few weights would hardly leave zero.
 
 
-def adam(network: nn.Module, lr: float, weight_decay: float, decoupled: bool = True) -> torch.optim.Adam:
+def adam(
+    network: nn.Module, lr: float, weight_decay: float, decoupled: bool = True, layer_decay: float = 1.0
+) -> torch.optim.Adam:
     """AdamW, with no decay on biases, norms, tokens, position tables or codes. Or Adam, with L2 decay on everything.
 
+    Each block's rate is `layer_decay` times that of the next.
     On a GPU its state and rate live on the device, as a CUDA graph requires.
     """
     matrices = {id(layer.weight) for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d)}
@@ -22,18 +27,30 @@ def adam(network: nn.Module, lr: float, weight_decay: float, decoupled: bool = T
     fusion = list(network.head.parameters()) if isinstance(network, WithCovariates) else []
     decayed = [parameter for parameter in trainable if id(parameter) in matrices or not decoupled]
     others = [parameter for parameter in trainable if id(parameter) not in matrices and decoupled]
+    shares = _shares_of_rate(image_network(network), layer_decay)
+    layers = [
+        ([one for one in parameters if shares[id(one)] == share], decay, lr * share)
+        for share in sorted(set(shares.values()), reverse=True)
+        for parameters, decay in ((decayed, weight_decay), (others, 0.0))
+    ]
     device = trainable[0].device
     on_gpu = device.type == "cuda"
     groups = [
         {"params": parameters, "weight_decay": decay, "lr": torch.tensor(rate, device=device) if on_gpu else rate}
-        for parameters, decay, rate in (
-            (decayed, weight_decay, lr),
-            (others, 0.0, lr),
-            (fusion, 0.0, max(lr, _FUSION_RATE)),
-        )
+        for parameters, decay, rate in (*layers, (fusion, 0.0, max(lr, _FUSION_RATE)))
         if parameters
     ]
     return torch.optim.Adam(groups, fused=True, capturable=on_gpu, decoupled_weight_decay=decoupled)
+
+
+def _shares_of_rate(network: nn.Module, layer_decay: float) -> dict[int, float]:
+    """By each parameter's id. What comes before the first block is one layer, and so is what follows the last."""
+    layers: dict[str, list[int]] = {}
+    for name, parameter in network.named_parameters():
+        block = _BLOCK.match(name)
+        outside = "after" if layers.keys() - {"before"} else "before"
+        layers.setdefault(block[0] if block else outside, []).append(id(parameter))
+    return {one: layer_decay**steps for steps, ids in enumerate(reversed(layers.values())) for one in ids}
 
 
 class WarmupCosine:

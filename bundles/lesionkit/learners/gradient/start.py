@@ -19,8 +19,7 @@ def prepared_dataset(data: Sequence[Any], prepared: CropDataset) -> CropDataset:
 
 
 def _fusion(declaration: Declaration) -> dict[str, Any]:
-    levels = [list(one.trained_levels) if one.levels else None for one in declaration.covariates]
-    return {"classes": len(declaration.classes), "levels": levels}
+    return {"classes": len(declaration.classes), "levels": declaration.levels}
 
 
 def starting_network(network: nn.Module, assignment: Assignment, device: torch.device) -> nn.Module:

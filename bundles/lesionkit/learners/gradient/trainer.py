@@ -97,7 +97,7 @@ class FastTrainer(SupervisedTrainer):
         self.sharing, self.pretraining_seconds = 1, 0.0
         self._sharings: list[int] = []
         self.run_key: str | None = None
-        self.too_few_to_choose = False
+        self.too_few_to_choose, self.later_models = False, 0
         self.capturable = can_capture(image_network(network), self.inferer, loss_function, objective)
         self.step: Callable[..., Tensor] = self._step
         self.compiled = self.updates >= compile_from_updates and can_compile(device)
@@ -194,12 +194,14 @@ class FastTrainer(SupervisedTrainer):
             else:
                 group["lr"] = rate * self.rate_share
         self._share = batch.share
-        loss = self.step(
-            batch.labels, *batch.images, *(one for one in (batch.sides, batch.covariates) if one is not None)
-        )
+        loss = self.update(batch)
         self._losses.append(loss)
         self._sharings.append(self.sharing)
         return [{"loss": loss}]  # In a list, as MONAI's handlers expect of a decollated batch.
+
+    def update(self, batch: Batch) -> Tensor:
+        more = (one for one in (batch.sides, batch.covariates) if one is not None)
+        return self.step(batch.labels, *batch.images, *more)
 
     def _step(self, labels: Tensor, *inputs: Tensor) -> Tensor:
         images = list(inputs)

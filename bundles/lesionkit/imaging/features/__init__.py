@@ -1,0 +1,1 @@
+"""What the `features` overlay reads from the scans: measurements, and slices through the lesion."""

@@ -1,0 +1,1 @@
+"""The run id `auto`: the best model that fits `minutes`."""
