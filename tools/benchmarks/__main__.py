@@ -1,4 +1,4 @@
-"""Time lesionkit beside stock MONAI, in one run."""
+"""Measure lesionkit beside its peers, in one run."""
 
 import argparse
 import signal
@@ -6,6 +6,8 @@ import tempfile
 import time
 from importlib import import_module
 from pathlib import Path
+
+from tools.benchmarks import trial
 
 _STARTED = time.monotonic()  # Before the imports, which take seconds.
 _SECONDS_TO_END = 15
@@ -19,6 +21,7 @@ _MODULES = {
     "serving": ("label", "deploy"),
     "mixups": ("mixups",),
     "scaling": ("cached_start", "scaling"),
+    "accuracy": ("accuracy", "shuffled"),
 }
 
 
@@ -39,9 +42,11 @@ def main() -> None:
     parser.add_argument("--prostate", type=Path, help="the same for prostate, with lesions given as points")
     parser.add_argument("--work", type=Path, help="a folder to keep cohorts, logs and figures.json in")
     parser.add_argument("--minutes", type=float, help=f"stop by then (with no names on a GPU: {_GPU_MINUTES:g})")
+    trial.add_options(parser)
     options = parser.parse_args()
     if unknown := set(options.names) - set(modules):
         parser.error(f"unknown benchmark {', '.join(unknown)}")
+    chosen = trial.read_options(parser, options)
     from lesionkit.compute.devices import choose_device, device_name
 
     from tools.benchmarks.bench import Bench
@@ -56,7 +61,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         work = (options.work or Path(scratch)).absolute()
         work.mkdir(parents=True, exist_ok=True)
-        bench = Bench(work, str(device), options.brain, options.prostate, epochs=10 if overview else 100)
+        bench = Bench(work, str(device), options.brain, options.prostate, chosen, epochs=10 if overview else 100)
         try:
             with bench.running:
                 while waiting:

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 from lesionkit.bundle_folders import bundle_folder
 from lesionkit.files import read_json, write_json
 
+from tools.benchmarks.trial import Trial
+
 
 def peak_gb(pid: int) -> float:
     """Of the main process, from Linux. `ru_maxrss` would count this process's memory as its child's."""
@@ -74,6 +76,7 @@ class Bench:
     device: str
     brain: Path | None
     prostate: Path | None
+    trial: Trial
     epochs: int
     """Of the paper-size runs on a GPU."""
     figures: dict[str, float] = field(default_factory=dict)
@@ -97,7 +100,7 @@ class Bench:
     def start(self, name: str, bundle: str, run_id: str, overlays: Sequence[str] = (), /, **settings: Any) -> Launched:
         """Through `python -m monai.bundle run`, as a user would."""
         configs, folder = bundle_folder(bundle) / "configs", self.work / name
-        trains = run_id in ("training", "check", "cross_validation")
+        trains = run_id in ("training", "check", "cross_validation", "auto")
         files = [
             configs / ("train.json" if trains else "inference.json"),
             *(configs / f"variants/{o}.yaml" for o in overlays),
