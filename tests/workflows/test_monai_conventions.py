@@ -139,10 +139,9 @@ def test_two_hospitals_with_averaged_weights_learn_the_phantoms(tmp_path, phanto
                 f"domain == '{site}'"
             ),
         )
-        settings = with_places(
-            tmp_path / site,
-            {"manifest": own, "fold": "all"} | ({"stage1_dir": trained(STAGE1) / "models"} if bundle == STAGE2 else {}),
-        )
+        # At tiny's own rate, a schedule that starts again every five epochs is unstable for VariViT.
+        more = {"stage1_dir": trained(STAGE1) / "models"} if bundle == STAGE2 else {"learning_rate": 7e-4}
+        settings = with_places(tmp_path / site, {"manifest": own, "fold": "all"} | more)
         train = ["configs/train.json", "configs/variants/tiny.yaml"]
         algo = MonaiAlgo(
             str(BUNDLES / bundle),
@@ -216,7 +215,6 @@ def test_the_four_training_configs_share_their_wiring():
         "assembly",
         "assignment",
         "network",
-        "optimizer",
         "schedule",
         "dataset",
         "store",
@@ -229,5 +227,6 @@ def test_the_four_training_configs_share_their_wiring():
     for config in configs[1:]:
         assert {name: config[name] for name in wiring} == {name: configs[0][name] for name in wiring}
         assert config["train"]["trainer"] == configs[0]["train"]["trainer"]
-    for name in ("learner", "train", "validate", "report_page"):
+    assert configs[0]["optimizer"] == configs[3]["optimizer"]
+    for name in ("optimizer", "learner", "train", "validate", "report_page"):
         assert configs[0][name] == configs[1][name]

@@ -2,7 +2,8 @@
 
 import re
 
-_BLANK = re.compile(r"|-+|\?|#?n/?a|nan|null|none|-1(\.0+)?|nos ?/ ?nec|not available|unknown")
+_MINUS_ONE = r"-1([.,]0+)?(e\+?0+)?"
+_BLANK = re.compile(rf"|-+|\?|#?n/?a|nan|null|none|{_MINUS_ONE}|nos ?/ ?nec|not available|unknown")
 
 
 def tidy(text: str) -> str:
@@ -15,4 +16,4 @@ def is_blank(text: str) -> bool:
 
 def is_missing(text: str) -> bool:
     """For a covariate, where -1 may be a value and "none" a category."""
-    return is_blank(text) and not re.fullmatch(r"-1(\.0+)?|none", tidy(text))
+    return is_blank(text) and not re.fullmatch(f"{_MINUS_ONE}|none", tidy(text))
