@@ -200,6 +200,15 @@ def test_a_pack_passes_the_zoos_isort_and_black(tmp_path, bundle):
         assert result.returncode == 0, result.stderr
 
 
+def test_a_bare_parser_builds_the_network_as_nvflares_server_does(tmp_path):
+    code = (
+        "import sys; from monai.bundle import ConfigParser; parser = ConfigParser(); parser.read_config(sys.argv[1]);"
+        "parser['depth'] = 1; print(type(parser.get_parsed_content('network_def')).__name__)"
+    )
+    built = finished([sys.executable, "-c", code, BUNDLES / IDH / "configs/train.json"], cwd=tmp_path)
+    assert built.stdout.split()[-1] == "IdhClassifier"
+
+
 def test_the_four_training_configs_share_their_wiring():
     configs = [
         json.loads((BUNDLES / name / "configs/train.json").read_text()) for name in (IDH, TUMOR_TYPE, STAGE1, STAGE2)
