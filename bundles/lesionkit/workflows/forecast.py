@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from statistics import median_low
 
 from lesionkit.cohort.case import Case
 from lesionkit.cohort.folds import VALIDATION_SHARE
@@ -55,7 +56,7 @@ def forecast(job: TrainingJob, cases: Sequence[Case], models: int, share: float)
     )
     trained = round(len(usable) * share * (1 - VALIDATION_SHARE * job.learner.validates))
     cost = job.learner.cost(trial, len(usable), trained, models)
-    return Cost(sorted(seconds)[(len(seconds) - 1) // 2] * len(usable) + cost.seconds, _PROGRAM_GB + cost.gb)
+    return Cost(median_low(seconds) * len(usable) + cost.seconds, _PROGRAM_GB + cost.gb)
 
 
 def announce(job: TrainingJob, cases: Sequence[Case], models: int, share: float) -> None:

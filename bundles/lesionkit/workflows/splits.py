@@ -25,6 +25,11 @@ def _adopted(job: TrainingJob, part: str, cases: Sequence[Case], what: str) -> d
     return adopted
 
 
+def fold_count(job: TrainingJob, cases: Sequence[Case]) -> int:
+    """The manifest's own, or else the setting."""
+    return len({case.fold for case in cases} - {None}) or job.settings.folds
+
+
 def fold_of_patients(job: TrainingJob, cases: Sequence[Case], part: str, tests: bool = True) -> dict[str, int]:
     fixed = _adopted(job, part, cases, "folds")
     count = job.settings.folds

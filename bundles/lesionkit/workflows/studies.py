@@ -50,7 +50,7 @@ def fold_parts(job: TrainingJob, cases: Sequence[Case], cohort: Cohort) -> tuple
 
 def cross_validate(job: TrainingJob) -> list[Fit]:
     cases = job.read_cases(True)
-    folds = len({case.fold for case in cases} - {None}) or job.settings.folds
+    folds = splits.fold_count(job, cases)
     return _run_study(job, "cross_validation", cases, partial(fold_parts, job, cases), folds, 1 - 1 / folds)
 
 

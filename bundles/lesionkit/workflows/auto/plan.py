@@ -19,6 +19,7 @@ from lesionkit.workflows.config import Config
 from lesionkit.workflows.forecast import forecast, in_words
 from lesionkit.workflows.job import TrainingJob
 from lesionkit.workflows.recipe import result_settings, swapped_components
+from lesionkit.workflows.splits import fold_count
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ def plan_for(config: Config, job: TrainingJob, cases: Sequence[Case], seconds: f
 
 
 def _new_plan(config: Config, job: TrainingJob, cases: Sequence[Case], seconds: float, asked: str) -> AutoPlan:
-    folds = len({case.fold for case in cases} - {None}) or job.settings.folds
+    folds = fold_count(job, cases)
 
     def seconds_of(one: TrainingJob) -> float:
         return forecast(one, cases, folds, 1 - 1 / folds).seconds
