@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from lesionkit.cohort.tables import Table, plain_name
 from lesionkit.errors import UserError, choice
-from lesionkit.spec.declaration import LESION_COLUMNS
+from lesionkit.spec.declaration import LESION_COLUMNS, LESION_PLACES, POINT_COLUMNS
 
 COLUMN_SPELLINGS = {
     "case_id": "case_?id|case",
@@ -26,7 +26,6 @@ _SECOND_CHOICES = {
 }
 """These count only where no column has a spelling of the first kind."""
 _OTHER_COLUMNS = (*LESION_COLUMNS, "label", "grade_group", "gleason", "split", "fold", "domain")
-_LESION_PLACES = {"mask", "point_lps", "point_ras"}
 SPLITS = {"train": "train|training", "val": "val|valid|validation", "test": "test|testing"}
 
 _QUOTED_OR_BARE = r"""\s*(?:"([^"]*)"|'([^']*)'|({}))\s*"""
@@ -107,8 +106,8 @@ class Columns:
         """A sheet that lacks a column or two is still a manifest, and must not be passed over for another."""
         names = self.names(cells)
         if "case_id" in names:
-            return not names.isdisjoint({*self.sequences, *_LESION_PLACES})
-        return names.issuperset(self.sequences) and not names.isdisjoint(_LESION_PLACES)
+            return not names.isdisjoint({*self.sequences, *LESION_PLACES})
+        return names.issuperset(self.sequences) and not names.isdisjoint(LESION_PLACES)
 
     def places(self, table: Table) -> dict[str, int]:
         """Where each of our columns is in `table`."""
@@ -149,8 +148,8 @@ class Columns:
 
     def require_complete(self, table: Table, places: Mapping[str, int]) -> None:
         missing = [name for name in ("case_id", *self.sequences) if name not in places]
-        if _LESION_PLACES.isdisjoint(places):
-            missing.append("mask (or point_lps, point_ras)")
+        if LESION_PLACES.isdisjoint(places):
+            missing.append(f"mask (or {', '.join(POINT_COLUMNS)})")
         if missing:
             raise UserError(
                 f"{table.path} lacks the column(s) {', '.join(missing)}. {_has(table)} "

@@ -12,7 +12,7 @@ import numpy as np
 from lesionkit.errors import UserError
 from lesionkit.imaging.dicom_frames import Frame, frames_of, stacked
 from lesionkit.imaging.dicom_pixels import stored_values
-from lesionkit.imaging.volume import EXPORT_AS_LABEL_MAP, Volume, require_readable_size
+from lesionkit.imaging.volume import EXPORT_AS_LABEL_MAP, Uids, Volume, require_readable_size
 
 _NOT_IMAGES = {".txt", ".xml", ".json", ".csv", ".pdf", ".jpg", ".png", ".gz", ".nii", ".raw", ".zip", ".db", ".ini"}
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
@@ -62,13 +62,21 @@ def _volume(members: list[tuple[Path, Any]], *, name: str) -> Volume:
             frames.append(frames_of(file, header))
     grid, places = stacked([frame for in_file in frames for frame in in_file], name)
     require_readable_size(name, grid.shape)
+    with _reading(members[0][0]):
+        uids = uids_of(members[0][1])
     data = np.empty(grid.shape, np.float32, order="F")
     for (file, header), in_file in zip(members, frames, strict=True):
         with _reading(file):
             for frame, values in zip(in_file, stored_values(file, header), strict=True):
                 data[:, :, places[frame]] = values.T * frame.slope + frame.intercept
         header.clear()  # It holds a second copy of the pixels.
-    return Volume(data, grid.affine, name)
+    return Volume(data, grid.affine, name, uids=uids)
+
+
+def uids_of(header: Any) -> Uids:
+    return Uids(
+        *(str(header.get(f"{part}UID") or "") for part in ("StudyInstance", "FrameOfReference", "SeriesInstance"))
+    )
 
 
 @contextmanager

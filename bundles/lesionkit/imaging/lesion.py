@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from lesionkit.errors import UserError
+from lesionkit.imaging.belonging import drawn_on
 from lesionkit.imaging.loading import as_volume
 from lesionkit.imaging.masks import bounded, lesion_voxels
 from lesionkit.imaging.points import given_point
@@ -24,6 +25,8 @@ class Lesion:
     center: np.ndarray
     mask: Volume | None = None
     """The chosen component alone, cut to its bounding box."""
+    reference: str | None = None
+    """The key of the sequence that the mask was drawn on, where that can be told."""
 
     @property
     def volume_ml(self) -> float | None:
@@ -52,8 +55,9 @@ def locate_lesion(data: Mapping[str, Any]) -> Lesion:
         if point is None:
             raise UserError("there is no mask, and no point, to say where the lesion is")
         return Lesion(point)
-    scan = next((image.grid for key, image in images.items() if key != "mask"), None)
-    found = lesion_voxels(as_volume(data["mask"], "mask"), data.get("mask_value"), scan)
+    mask, scans = as_volume(data["mask"], "mask"), {key: image for key, image in images.items() if key != "mask"}
+    reference = drawn_on(mask, scans)
+    found = lesion_voxels(mask, data.get("mask_value"), next((scan.grid for scan in scans.values()), None))
     # Memory order is the fast order for scipy, and NIfTI's is the reverse of numpy's.
     components = ndimage.label(found.data.T, np.ones((3, 3, 3)))[0].T
     if point is None:
@@ -64,7 +68,9 @@ def locate_lesion(data: Mapping[str, Any]) -> Lesion:
         candidates = np.array([_component_at(point, components, found)])
     parts = [bounded(replace(found, data=components == number)) for number in candidates]
     # Equal sizes are settled by position, which does not depend on how the mask was stored.
-    return max((Lesion(_center_of_mass(part), part) for part in parts), key=lambda one: tuple(one.center.round(2)))
+    return max(
+        (Lesion(_center_of_mass(part), part, reference) for part in parts), key=lambda one: tuple(one.center.round(2))
+    )
 
 
 def _is_volume(image: Any) -> bool:

@@ -12,7 +12,7 @@ from lesionkit.imaging.dicom import read_dicom_files
 from lesionkit.imaging.itk_formats import IO_BY_SUFFIX, new_io, read_with_itk
 from lesionkit.imaging.nifti import pair_files, read_nifti
 from lesionkit.imaging.text_headers import data_files, require_usable_header
-from lesionkit.imaging.volume import Volume
+from lesionkit.imaging.volume import Uids, Volume
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
@@ -68,7 +68,7 @@ def read_volume(source: str | Path, channels: int = 1) -> Volume:
 
 def as_tensor(volume: Volume) -> MetaTensor:
     """A channel-first view, as MONAI's transforms expect."""
-    meta = {"filename_or_obj": volume.name, "notes": volume.notes, "oriented": volume.oriented}
+    meta = {"filename_or_obj": volume.name, "notes": volume.notes, "oriented": volume.oriented, "uids": volume.uids}
     return MetaTensor(torch.from_numpy(volume.data)[None], affine=torch.from_numpy(volume.affine), meta=meta)
 
 
@@ -82,7 +82,8 @@ def as_volume(image: Any, key: str) -> Volume:
     if data.ndim != 3:
         raise UserError(f"{key} has the shape {data.shape}, but one 3D volume is needed")
     name, notes = str(image.meta.get("filename_or_obj", key)), tuple(image.meta.get("notes", ()))
-    return Volume(data, image.affine.cpu().double().numpy(), name, notes, image.meta.get("oriented", True))
+    oriented, uids = image.meta.get("oriented", True), Uids(*image.meta.get("uids", ()))
+    return Volume(data, image.affine.cpu().double().numpy(), name, notes, oriented, uids)
 
 
 class LoadImagesd(Transform):
@@ -111,7 +112,7 @@ class LoadImagesd(Transform):
                     result[key] = as_tensor(read_volume(result[key]))
                 except UserError as error:
                     raise UserError(f"{key}: {error}") from None
-        return result
+        return {key: result[key] for key in self.keys if key in result} | result
 
     def _sequences_in(self, image: Any) -> dict[str, Any]:
         needed = f"The sequences are {', '.join(self.keys)}, in that order"

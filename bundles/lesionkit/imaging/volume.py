@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from lesionkit.errors import UserError
@@ -23,6 +24,17 @@ def position_text(point: np.ndarray) -> str:
 def require_readable_size(name: object, shape: Sequence[int]) -> None:
     if math.prod(map(int, shape)) > MAX_VOXELS:
         raise UserError(f"{name} claims the shape {tuple(shape)}, which is over the limit of 2^30 voxels")
+
+
+class Uids(NamedTuple):
+    """Where DICOM says that an image belongs. A blank is not stated. An outline has the series that it was drawn on."""
+
+    study: str = ""
+    frame_of_reference: str = ""
+    series: str = ""
+
+
+NO_UIDS = Uids()
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,16 @@ class Grid:
         indices = self.indices(points)
         return ((indices >= -0.501) & (indices <= np.asarray(self.shape) - 0.499)).all(axis=-1)
 
+    def on_lattice_of(self, other: "Grid") -> bool:
+        """Whether its voxels are voxels of `other`, or would be if that were larger, in any order of the axes."""
+        steps = np.linalg.inv(other.affine[:3, :3]) @ self.affine[:3, :3]
+        corners = other.indices(self.corners)
+        return bool(
+            np.abs(np.rint(steps)).sum() == 3
+            and np.abs(steps - np.rint(steps)).max() < 0.02
+            and np.abs(corners - np.rint(corners)).max() < 0.1
+        )
+
     def part(self, start: Sequence[float] | np.ndarray, shape: Sequence[int]) -> "Grid":
         affine = self.affine.copy()
         affine[:3, 3] = apply_affine(self.affine, start)
@@ -83,6 +105,7 @@ class Volume:
     notes: tuple[str, ...] = ()
     oriented: bool = True
     """False if the file gives only the size of its voxels, so that the rest of `affine` is a convention."""
+    uids: Uids = NO_UIDS
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.affine).all() or abs(np.linalg.det(self.affine)) < 1e-7:

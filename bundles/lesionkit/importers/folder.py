@@ -10,9 +10,9 @@ from lesionkit.importers.search import is_hidden, is_volume, one_each, walk
 from lesionkit.importers.series_names import by_column
 from lesionkit.importers.survey import Entry, Importer, ImportRequest, LeftOut, Survey
 from lesionkit.importers.tasks import BRAIN, PROSTATE, TASKS
+from lesionkit.spec.declaration import POINT_COLUMNS
 
-_POINTS = ("point_lps", "point_ras")
-_COPIED = (*_POINTS, "mask_value", "split", "fold")
+_COPIED = (*POINT_COLUMNS, "mask_value", "split", "fold")
 
 
 def _survey(request: ImportRequest) -> Survey:
@@ -26,7 +26,7 @@ def _survey(request: ImportRequest) -> Survey:
     for case, folder in folders.items():
         copied = {column: agreed(records.get(case, []), column) for column in _COPIED}
         try:
-            files = _files(folder, request, has_point=any(copied[column] for column in _POINTS))
+            files = _files(folder, request, has_point=any(copied[column] for column in POINT_COLUMNS))
             if names_patients and case not in patients:
                 raise LeftOut("no table says who the patient is")
         except LeftOut as why:

@@ -9,7 +9,10 @@ from lesionkit.spec.covariates import MOST_LEVELS, Covariate
 Cells = Mapping[str, str]
 """A case's covariates and groups, by name and as typed."""
 
-LESION_COLUMNS = ("mask", "mask_value", "point_lps", "point_ras")
+POINT_COLUMNS = ("point_lps", "point_ras")
+LESION_PLACES = frozenset(("mask", *POINT_COLUMNS))
+"""Any one of these columns says where the lesion is."""
+LESION_COLUMNS = ("mask", "mask_value", *POINT_COLUMNS)
 _TAKEN = (*LESION_COLUMNS, "case_id", "patient_id", "label", "split", "fold", "image", "lesion", "covariates", "pred")
 
 
