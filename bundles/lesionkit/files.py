@@ -115,6 +115,11 @@ def file_name(text: str) -> str:
     return name if len(name.encode()) <= 150 else f"{name[:32]}-{digest(text)}"
 
 
+def relative_path(path: Path, folder: Path) -> str:
+    """No relative path leads to another drive."""
+    return Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()
+
+
 def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[:24]
 

@@ -3,7 +3,7 @@
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,12 +28,15 @@ _OUTLINES = {f"{_STORAGE}66.4": "SEG", f"{_STORAGE}66.7": "SEG", f"{_STORAGE}481
 _WARNINGS_LOCK = threading.Lock()
 
 
-def read_dicom_files(files: Sequence[Path], name: str) -> Volume:
-    """The one series in `files`, called `name` in messages. Files that are no slices are passed over."""
+def read_dicom_files(files: Sequence[Path], name: str, only: Mapping[Path, Collection[int]] | None = None) -> Volume:
+    """The one series in `files`, called `name` in messages. Files that are no slices are passed over.
+
+    `only` gives the frames to take from a multi-frame file that holds several volumes.
+    """
     series: dict[tuple[str, str], list[tuple[Path, Any]]] = defaultdict(list)
     others = set()
     for file in files:
-        with _reading(file):
+        with reading(file):
             if (header := _header(file)) is None:
                 continue
             if f"{_storage_class(header)}.".startswith(_NOT_SLICES):
@@ -51,24 +54,31 @@ def read_dicom_files(files: Sequence[Path], name: str) -> Volume:
             for (uid, description), members in series.items()
         )
         raise UserError(f"{name} holds {len(series)} series: {found}. Put the one to use in a folder of its own")
-    return _volume(*series.values(), name=name)
+    return _volume(*series.values(), name=name, only=only or {})
 
 
-def _volume(members: list[tuple[Path, Any]], *, name: str) -> Volume:
+def _volume(members: list[tuple[Path, Any]], *, name: str, only: Mapping[Path, Collection[int]]) -> Volume:
     frames: list[list[Frame]] = []
     for file, header in members:
-        with _reading(file):
+        with reading(file):
             require_readable_size(file, (header.Columns, header.Rows, int(header.get("NumberOfFrames") or 1)))
             frames.append(frames_of(file, header))
-    grid, places = stacked([frame for in_file in frames for frame in in_file], name)
+    taken = [
+        frame
+        for (file, _), in_file in zip(members, frames, strict=True)
+        for index, frame in enumerate(in_file)
+        if file not in only or index in only[file]
+    ]
+    grid, places = stacked(taken, name)
     require_readable_size(name, grid.shape)
-    with _reading(members[0][0]):
+    with reading(members[0][0]):
         uids = uids_of(members[0][1])
     data = np.empty(grid.shape, np.float32, order="F")
     for (file, header), in_file in zip(members, frames, strict=True):
-        with _reading(file):
+        with reading(file):
             for frame, values in zip(in_file, stored_values(file, header), strict=True):
-                data[:, :, places[frame]] = values.T * frame.slope + frame.intercept
+                if frame in places:
+                    data[:, :, places[frame]] = values.T * frame.slope + frame.intercept
         header.clear()  # It holds a second copy of the pixels.
     return Volume(data, grid.affine, name, uids=uids)
 
@@ -80,7 +90,7 @@ def uids_of(header: Any) -> Uids:
 
 
 @contextmanager
-def _reading(file: Path) -> Iterator[None]:
+def reading(file: Path) -> Iterator[None]:
     """pydicom parses on demand, warns of every slip in a header, and on damaged bytes raises errors of every kind."""
     with _WARNINGS_LOCK, warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -11,6 +11,7 @@ from lesionkit.errors import UserError
 from lesionkit.imaging.dicom import read_dicom_files
 from lesionkit.imaging.itk_formats import IO_BY_SUFFIX, new_io, read_with_itk
 from lesionkit.imaging.nifti import pair_files, read_nifti
+from lesionkit.imaging.series_list import SERIES_SUFFIX, listed_files, read_series_list
 from lesionkit.imaging.text_headers import data_files, require_usable_header
 from lesionkit.imaging.volume import Uids, Volume
 from monai.data import MetaTensor
@@ -25,6 +26,8 @@ def files_of(path: Path) -> list[Path]:
     try:
         if path.is_dir():
             return sorted(file for file in path.iterdir() if file.is_file())
+        if path.suffix == SERIES_SUFFIX:
+            return [path, *listed_files(path)]
         beside = data_files(path) if path.suffix.lower() in IO_BY_SUFFIX else pair_files(path).values()
         return list(dict.fromkeys([path, *beside]))
     except (OSError, ValueError):
@@ -34,6 +37,8 @@ def files_of(path: Path) -> list[Path]:
 def _read(path: Path) -> Volume:
     if path.is_dir():
         return read_dicom_files(sorted(path.iterdir()), str(path))
+    if path.suffix == SERIES_SUFFIX:
+        return read_series_list(path)
     if path.suffix.lower() in IO_BY_SUFFIX:
         require_usable_header(path)
         return read_with_itk(path, new_io(IO_BY_SUFFIX[path.suffix.lower()]))

@@ -1,6 +1,5 @@
 """From a cohort's folder and tables to its manifest."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ import pandas as pd
 from lesionkit.cohort.columns import column_name, parse_columns
 from lesionkit.cohort.tables import table_file
 from lesionkit.errors import UserError, choice
-from lesionkit.files import write_csv
+from lesionkit.files import relative_path, write_csv
 from lesionkit.importers.clinical import ClinicalColumns, set_aside
 from lesionkit.importers.cohorts import importer_of
 from lesionkit.importers.column_names import is_manifest_column, kept_name
@@ -60,7 +59,7 @@ def build_manifest(
     if output.suffix.lower() != ".csv" or output.is_dir():
         raise UserError(f"--output must name a .csv file, not {output}.")
     if output.exists() and any(output.samefile(table_file(table)) for table in request.tables):
-        raise UserError(f"{output} is one of the tables. ScanName another file with --output.")
+        raise UserError(f"{output} is one of the tables. Name another file with --output.")
     survey = cohort.survey(request)
     _leave_out_scanless(survey, wanted)
     if not survey.entries:
@@ -124,7 +123,9 @@ def _existing_file(path: Path) -> Path:
 def _row(entry: Entry, label: str | None, folder: Path) -> dict[str, str]:
     known = [entry.facts, *(record.cells for record in entry.records)]
     domain = first_given(known, "domain", "site", "field_strength")
-    cells = {name: _relative(cell, folder) if isinstance(cell, Path) else cell for name, cell in entry.cells.items()}
+    cells = {
+        name: relative_path(cell, folder) if isinstance(cell, Path) else cell for name, cell in entry.cells.items()
+    }
     return {"case_id": entry.case_id, "patient_id": entry.patient_id, "label": label or "", "domain": domain} | cells
 
 
@@ -134,17 +135,12 @@ def _table(rows: Sequence[Mapping[str, str]], sequences: Sequence[str]) -> pd.Da
     return pd.DataFrame(rows, columns=[name for name in order if name in filled]).fillna("")
 
 
-def _relative(path: Path, folder: Path) -> str:
-    """No relative path leads to another drive."""
-    return Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()
-
-
 def _write(output: Path, table: pd.DataFrame, overwrite: bool) -> str:
     if output.exists() and not overwrite:
         with TemporaryDirectory() as scratch:
             write_csv(fresh := Path(scratch, output.name), table)
             if fresh.read_bytes() == output.read_bytes():
                 return f"{output} is up to date."
-        raise UserError(f"{output} exists, and differs. ScanName another file with --output, or add --overwrite true.")
+        raise UserError(f"{output} exists, and differs. Name another file with --output, or add --overwrite true.")
     write_csv(output, table)
     return f"Wrote {output}."

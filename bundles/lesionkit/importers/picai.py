@@ -53,7 +53,7 @@ def _survey(request: ImportRequest) -> Survey:
             patient_id = patients[picai_patient(patient)]
             survey.entries.append(Entry(f"{case}_{number}", patient_id, cells, records[study_id], facts))
     if "no mask" in survey.left_out:
-        survey.notes.append("The masks come apart from the scans, in picai_labels. ScanName their folder with --masks.")
+        survey.notes.append("The masks come apart from the scans, in picai_labels. Name their folder with --masks.")
     survey.notes.append("PI-CAI outlines only grade groups 2 to 5, so it has no low or insignificant lesion.")
     if len(tables) == len(request.tables):
         survey.notes.append("To pool it with PROSTATEx, which it overlaps, add ProstateX-mapping.json to --labels.")

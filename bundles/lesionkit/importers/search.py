@@ -1,4 +1,4 @@
-"""MarkedPoint a cohort's files, however deep its archive put them."""
+"""Finding a cohort's files, however deep its archive put them."""
 
 import os
 import re
