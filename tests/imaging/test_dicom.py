@@ -117,8 +117,8 @@ def test_a_tilted_gantry_is_true_geometry(tmp_path):
         ({"ImageType": ["ORIGINAL", "PRIMARY", "MOSAIC"]}, "mosaic"),
         ({"PhotometricInterpretation": "PALETTE COLOR"}, "colour"),
         ({"Rows": 60000, "Columns": 60000}, "over the limit"),
-        ({"SOPClassUID": uid.SegmentationStorage}, "DICOM SEG.*label map"),
-        ({"SOPClassUID": uid.RTStructureSetStorage}, "DICOM RTSTRUCT.*label map"),
+        ({"SOPClassUID": uid.SegmentationStorage}, "DICOM SEG.*as the mask"),
+        ({"SOPClassUID": uid.RTStructureSetStorage}, "DICOM RTSTRUCT.*as the mask"),
         ({"SOPClassUID": uid.BasicTextSRStorage}, "no scan: it holds Basic Text SR"),
     ],
 )

@@ -22,7 +22,6 @@ from tests.imaging.volumes import AFFINE, DATA, assert_reads_as, write_with_itk
         ("a.mhd", "ElementSpacing.*", "", r"voxel spacing \(ElementSpacing\)"),
         ("a.mhd", "TransformMatrix.*", "", r"orientation \(TransformMatrix\)"),
         ("a.mhd", "ElementDataFile.*", "ElementDataFile = gone.raw\n", "gone.raw, which does not exist"),
-        ("a.nhdr", "sizes.*", "sizes: 2 9 8 7\nSegment0_Layer:=0\n", "Slicer segmentation in layers.*label map"),
     ],
 )
 def test_mha_and_nrrd_must_state_their_geometry(tmp_path, name, line, new, message):

@@ -4,12 +4,6 @@ import pytest
 
 from tests.helpers import IDH, STAGE2, refusal, sample_data, table
 
-REASONS = {
-    "dicom_seg": "DICOM SEG.*label map",
-    "rtstruct": "DICOM RTSTRUCT.*label map",
-    "slicer_layers": "Slicer segmentation in layers.*label map",
-}
-
 
 @pytest.mark.parametrize(("bundle", "manifest"), [(IDH, "brain.csv"), (STAGE2, "prostate.csv")])
 def test_check_gives_what_each_odd_input_expects(tmp_path, bundle, manifest):
@@ -22,12 +16,15 @@ def test_check_gives_what_each_odd_input_expects(tmp_path, bundle, manifest):
         return nib.load(tmp_path / f"eval/crops/{case_id}.nii.gz").get_fdata()
 
     for row in rows.itertuples():
-        if row.case_id in REASONS or row.expected.startswith("an error"):
+        if row.expected.startswith("an error"):
             assert row.status == "error"
-            reason = REASONS.get(row.case_id) or row.expected.removeprefix("an error: ")
+            reason = row.expected.removeprefix("an error: ")
             assert rows["message"].str.contains(reason)[row.Index], row.message
         elif row.expected == "ok":
             assert row.status == "ok"
+        elif row.expected.startswith("centred"):
+            assert row.status == "ok"
+            assert np.linalg.norm(np.subtract([row.center_r, row.center_a, row.center_s], [14, 18, 8])) < 1
         elif row.expected.startswith("close to"):
             found, expected = crop(row.case_id), crop("reference")
             assert not found[expected == 0].any()

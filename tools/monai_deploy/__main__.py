@@ -29,8 +29,8 @@ def _request() -> Request:
     add("--bundle", type=Path, required=True, help="a classifier's folder, as `lesionkit pack` writes it")
     add("--input", type=Path, help="the study's folder: DICOM in any layout, or NIfTI, MHA or NRRD files")
     add("--output", type=Path, required=True, help=f"the folder for {JSON_RESULT} and {SR_RESULT}")
-    add("--mask", help="the lesion's mask")
-    add("--mask_value", help="the label or labels of the mask to use, such as 1,2")
+    add("--mask", help="the lesion's mask or markups, if not the study's own DICOM SEG or RTSTRUCT")
+    add("--mask_value", help="the labels or segments of the mask to use, such as 1,2 or GTV")
     add("--point_lps", metavar='"X Y Z"', help="the lesion's position in mm, in DICOM's axes")
     add("--point_ras", metavar='"X Y Z"', help="the same in NIfTI's axes")
     for option, metavar, meaning in (

@@ -7,7 +7,7 @@ from pathlib import Path
 from lesionkit.errors import UserError
 from lesionkit.files import read_json
 from lesionkit.models import holds_model
-from lesionkit.spec.declaration import Declaration
+from lesionkit.spec.declaration import LESION_PLACES, Declaration
 from lesionkit.workflows.config import Config
 from lesionkit.workflows.entry import INFERENCE, load_config
 from monai.deploy.conditions import CountCondition
@@ -19,6 +19,7 @@ from pydicom.uid import generate_uid
 from tools.monai_deploy.choice import choose_series
 from tools.monai_deploy.covariates import require_covariates
 from tools.monai_deploy.operators import DescribeResultOperator, LesionBundleOperator, ReadStudyOperator
+from tools.monai_deploy.outline import with_outline
 from tools.monai_deploy.report import selected_for_sr
 from tools.monai_deploy.request import JSON_RESULT, SR_RESULT, Request
 from tools.monai_deploy.results import remove_results
@@ -71,8 +72,9 @@ def classify(request: Request) -> str:
     remove_results(request)
     if not holds_model(request.bundle / "models"):
         raise UserError(f"{request.bundle} is not the folder of a bundle with its model. `lesionkit pack` makes one.")
-    if not request.lesion.keys() & {"mask", "point_lps", "point_ras"}:
-        raise UserError("Say where the lesion is, with --mask, --point_lps or --point_ras.")
+    request = with_outline(request)
+    if LESION_PLACES.isdisjoint(request.lesion):
+        raise UserError("Say where the lesion is, with --mask, --point_lps or --point_ras, or a SEG in the study.")
     bundle = load_config(request.bundle, INFERENCE)
     takes: Declaration = bundle["model"].declaration
     if not takes.classes:

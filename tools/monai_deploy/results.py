@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from lesionkit.cohort.case import files_among
 from lesionkit.errors import UserError
 from pydicom.misc import is_dicom
 
@@ -11,7 +12,9 @@ from tools.monai_deploy.series import read_header
 
 def remove_results(request: Request) -> None:
     """An earlier case's result must not pass for that of a run that fails. An input by such a name is never touched."""
-    given = [Path(name) for name in (request.study, request.lesion.get("mask"), *request.named.values()) if name]
+    given = [
+        Path(name) for name in (request.study, *files_among(request.lesion).values(), *request.named.values()) if name
+    ]
     results = [request.output / name for name in (JSON_RESULT, SR_RESULT)]
     inputs = [path for path in results if path.is_file() and (_is_scan(path) or _is_among(path, given))]
     try:

@@ -11,7 +11,7 @@ from lesionkit.imaging.loading import read_volume
 from lesionkit.imaging.volume import Volume
 from lesionkit.importers.series_names import names_a_scan
 from lesionkit.shipping.description import inputs_in_words
-from lesionkit.spec.declaration import LESION_COLUMNS, Declaration
+from lesionkit.spec.declaration import LESION_COLUMNS, POINT_COLUMNS, Declaration, is_markups
 from monailabel.interfaces.datastore import DefaultLabelTag
 
 from tools.monai_label.datastore import CaseDatastore
@@ -21,7 +21,6 @@ from tools.monai_label.places import Places
 Scan = Path | Volume
 """A file, or one channel of a 4D file."""
 
-_POINTS = ("point_ras", "point_lps")
 _NO_COVARIATES = ("model", "device", "description", "session", "timeout", "run", "scans", "sequence", "sequences")
 """What these mean in a request is Label's or the app's. A covariate of such a name comes from the image's info."""
 
@@ -55,6 +54,9 @@ def bind_case(request: Mapping[str, Any], takes: Declaration, datastore: CaseDat
     if "mask" in found and not (drawn or stored_mask or request.get("stored_lesion") is False):
         stored_mask = _only("mask", found["mask"])
     lesion = _lesion({**request, "mask": drawn}, {**info, "mask": stored_mask})
+    lesion |= {
+        name: str(datastore.places.allowed(lesion[name])) for name in POINT_COLUMNS if is_markups(lesion.get(name))
+    }
     params = {name: value for name, value in request.items() if name not in _NO_COVARIATES}
     covariates = cells_in(info, takes.covariate_names) | cells_in(params, takes.covariate_names)
     return BoundCase({name: _only(name, found[name]) for name in sequences if name in found}, lesion, covariates)
@@ -124,10 +126,10 @@ def _lesion(request: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, 
     given, kept = filled(request), filled(stored)
     if "mask" in given or request.get("stored_lesion") is False:
         kept = {}  # The stored point and mask_value describe the stored mask, and not a new drawing.
-    elif given.keys() & _POINTS:
-        kept = {name: value for name, value in kept.items() if name not in _POINTS}
+    elif given.keys() & POINT_COLUMNS:
+        kept = {name: value for name, value in kept.items() if name not in POINT_COLUMNS}
     lesion = kept | given
-    if not lesion.keys() & {"mask", *_POINTS}:
+    if not lesion.keys() & {"mask", *POINT_COLUMNS}:
         raise UserError(
             "There is no mask to say where the lesion is. Draw one and send it as `label`, or store one. "
             "The prostate models also take a `point_ras` or `point_lps`."

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from lesionkit.spec.declaration import Cells
+from lesionkit.spec.declaration import LESION_COLUMNS, LESION_PLACES, Cells, is_markups
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,3 +19,20 @@ class Case:
     cells: Cells = field(default_factory=dict)
     manifest: int = 0
     """Which of the pooled manifests it came from."""
+
+    @property
+    def has_mask(self) -> bool:
+        return "mask" in self.inputs and not is_markups(self.inputs["mask"])
+
+    @property
+    def is_point(self) -> bool:
+        return not self.has_mask and not LESION_PLACES.isdisjoint(self.inputs)
+
+
+def files_among(inputs: Mapping[str, str]) -> dict[str, str]:
+    """The sequences, the mask, and a point that is given as a file of markups."""
+    return {
+        name: cell
+        for name, cell in inputs.items()
+        if name == "mask" or name not in LESION_COLUMNS or (name in LESION_PLACES and is_markups(cell))
+    }

@@ -100,5 +100,6 @@ def _table(path: Path, items: list[Item]) -> Table:
 
 def _text(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return " ".join(map(str, value))
+        has_names = any(isinstance(item, str) and any(map(str.isalpha, item)) for item in value)
+        return (", " if has_names else " ").join(map(str, value))
     return "" if value is None or value != value else trimmed(str(value))

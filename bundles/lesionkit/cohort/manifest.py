@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lesionkit import findings
-from lesionkit.cohort.case import Case
+from lesionkit.cohort.case import Case, files_among
 from lesionkit.cohort.cells import UNCALCULATED, is_error, whole_number
 from lesionkit.cohort.columns import SPLITS, Columns, column_name, headed, split_named
 from lesionkit.cohort.decathlon import read_decathlon, table_of_rows
@@ -170,8 +170,7 @@ def _case(
     if (patient := row.get("patient_id", row["case_id"])) != row["case_id"]:
         require_patient(patient)
     inputs = {name: row[name] for name in (*sequences, *LESION_COLUMNS) if name in row and not is_blank(row[name])}
-    for name in inputs.keys() & {*sequences, "mask"}:
-        inputs[name] = _located(inputs[name], folder)
+    inputs |= {name: _located(cell, folder) for name, cell in files_among(inputs).items()}
     return Case(
         case_id=row["case_id"],
         patient_id=patient,

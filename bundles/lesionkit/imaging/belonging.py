@@ -8,9 +8,6 @@ from lesionkit.imaging.volume import Uids, Volume
 
 def possible_sources(name: str, uids: Uids, scans: Mapping[str, Volume]) -> dict[str, Volume]:
     """The scans that the mask `name` may have been drawn on. It is refused if their headers rule all of them out."""
-    # The series settles it: some programs give an outline a study or a frame of reference of its own.
-    if named := {key: scan for key, scan in scans.items() if uids.series and scan.uids.series == uids.series}:
-        return named
     studies = {scan.uids.study for scan in scans.values()} - {""}
     if uids.study and studies and uids.study not in studies:
         raise UserError(
@@ -29,7 +26,7 @@ def possible_sources(name: str, uids: Uids, scans: Mapping[str, Volume]) -> dict
             f"{name} is in another frame of reference ({frame}) than the scans ({', '.join(frames)}), so its positions "
             "may be other places in them. Give the series that it was drawn on, or a mask that was drawn on these"
         )
-    return fitting
+    return {key: scan for key, scan in fitting.items() if uids.series and scan.uids.series == uids.series} or fitting
 
 
 def drawn_on(mask: Volume, scans: Mapping[str, Volume]) -> str | None:

@@ -3,7 +3,7 @@
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from lesionkit.errors import UserError
 from lesionkit.imaging.dicom_frames import Frame, frames_of, stacked
 from lesionkit.imaging.dicom_pixels import stored_values
-from lesionkit.imaging.volume import EXPORT_AS_LABEL_MAP, Uids, Volume, require_readable_size
+from lesionkit.imaging.volume import Uids, Volume, require_readable_size
 
 _NOT_IMAGES = {".txt", ".xml", ".json", ".csv", ".pdf", ".jpg", ".png", ".gz", ".nii", ".raw", ".zip", ".db", ".ini"}
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
@@ -25,7 +25,7 @@ _NOT_SLICES = (
     "1.3.12.2.1107.",
 )
 _OUTLINES = {f"{_STORAGE}66.4": "SEG", f"{_STORAGE}66.7": "SEG", f"{_STORAGE}481.3": "RTSTRUCT"}
-_WARNINGS_LOCK = threading.Lock()
+_WARNINGS_LOCK = threading.RLock()
 
 
 def read_dicom_files(files: Sequence[Path], name: str, only: Mapping[Path, Collection[int]] | None = None) -> Volume:
@@ -55,6 +55,15 @@ def read_dicom_files(files: Sequence[Path], name: str, only: Mapping[Path, Colle
         )
         raise UserError(f"{name} holds {len(series)} series: {found}. Put the one to use in a folder of its own")
     return _volume(*series.values(), name=name, only=only or {})
+
+
+def outlines_among(files: Iterable[Path]) -> Iterator[tuple[Path, str, Any]]:
+    """Each SEG and RTSTRUCT, with which of the two it is, and its header."""
+    for file in files:
+        with reading(file):
+            kind = None if (header := _header(file)) is None else _OUTLINES.get(_storage_class(header))
+        if kind:
+            yield file, kind, header
 
 
 def _volume(members: list[tuple[Path, Any]], *, name: str, only: Mapping[Path, Collection[int]]) -> Volume:
@@ -127,7 +136,7 @@ def _storage_class(header: Any) -> Any:
 
 def _why_no_series(classes: set[Any]) -> str:
     if outlines := sorted({_OUTLINES[uid] for uid in classes if uid in _OUTLINES}):
-        return f"is a DICOM {' and '.join(outlines)}, which is not read. {EXPORT_AS_LABEL_MAP}"
+        return f"is a DICOM {' and '.join(outlines)}, which is no scan. Give it as the mask"
     if classes:
         return f"is DICOM, but no scan: it holds {', '.join(sorted(uid.name for uid in classes))}"
     return "is not NIfTI, Analyze, MHA, NRRD, a DICOM file, or a folder with DICOM slices directly in it"

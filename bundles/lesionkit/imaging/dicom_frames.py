@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ def frames_of(file: Path, header: Any) -> list[Frame]:
     if not str(header.get("PhotometricInterpretation") or "MONOCHROME2").startswith("MONOCHROME"):
         raise UserError(f"{file} is a colour picture, not a scan")
     count = int(header.get("NumberOfFrames") or 1)
-    groups = header.get("PerFrameFunctionalGroupsSequence") or [{}]
+    groups = frame_groups(header)
     if len(groups) != count:
         raise UserError(
             f"{file} has {count} frames, but its PerFrameFunctionalGroupsSequence gives the position of "
@@ -43,13 +44,19 @@ def frames_of(file: Path, header: Any) -> list[Frame]:
     ]
 
 
-def _frame(name: str, header: Any, own: Any) -> Frame:
-    groups = (own, *(header.get("SharedFunctionalGroupsSequence") or ()))
+def frame_groups(header: Any) -> Sequence[Any]:
+    return header.get("PerFrameFunctionalGroupsSequence") or [{}]
 
-    def stated(sequence: str, keyword: str) -> Any:
-        """The frame's own value, or else the one that all frames share, or else that of a classic slice."""
-        places = [*(item for group in groups for item in group.get(sequence) or ()), header]
-        return next((value for place in places if (value := place.get(keyword)) not in (None, "")), None)
+
+def stated_in(own: Any, header: Any, sequence: str, keyword: str) -> Any:
+    """The value in a frame's `own` group, or else the one that all frames share, or else that of a classic slice."""
+    groups = (own, *(header.get("SharedFunctionalGroupsSequence") or ()))
+    places = [*(item for group in groups for item in group.get(sequence) or ()), header]
+    return next((value for place in places if (value := place.get(keyword)) not in (None, "")), None)
+
+
+def _frame(name: str, header: Any, own: Any) -> Frame:
+    stated = partial(stated_in, own, header)
 
     def numbers(what: str, sequence: str, keyword: str, count: int) -> np.ndarray:
         values = np.array(stated(sequence, keyword), float)
@@ -79,9 +86,7 @@ def stacked(frames: Sequence[Frame], name: str) -> tuple[Grid, dict[Frame, int]]
     first = frames[0]
     if len(frames) == 1:
         raise UserError(f"{name} is a single slice, but a 3D volume is needed. Give the folder of its whole series")
-    for other in frames:
-        if other.shape != first.shape or np.abs(other.steps - first.steps).max() > 1e-3:
-            raise UserError(f"{name}: {other.name} differs from {first.name} in size, pixel spacing or orientation")
+    require_alike(frames, name)
     normal = _unit(np.cross(*first.steps.T))
     frames = sorted(frames, key=lambda frame: frame.origin @ normal)
     origins = np.array([frame.origin for frame in frames])
@@ -90,6 +95,13 @@ def stacked(frames: Sequence[Frame], name: str) -> tuple[Grid, dict[Frame, int]]
     affine[:3] = np.column_stack([frames[0].steps, (origins[-1] - origins[0]) / (len(frames) - 1), origins[0]])
     _require_in_line(frames, origins, affine[:3, 2], normal, name)
     return Grid(LPS_TO_RAS @ affine, (*first.shape, len(frames))), {frame: index for index, frame in enumerate(frames)}
+
+
+def require_alike(frames: Sequence[Frame], name: str) -> None:
+    first = frames[0]
+    for other in frames:
+        if other.shape != first.shape or np.abs(other.steps - first.steps).max() > 1e-3:
+            raise UserError(f"{name}: {other.name} differs from {first.name} in size, pixel spacing or orientation")
 
 
 def _require_one_at_each_height(heights: np.ndarray, shape: tuple[int, int], name: str) -> None:

@@ -22,8 +22,8 @@ def new_io(kind: str) -> Any:
         return getattr(itk, kind).New()
 
 
-def read_with_itk(path: Path, io: Any) -> Volume:
-    """Read one file. `io` holds its tags afterwards."""
+def read_with_itk(path: Path, io: Any, layered: bool = False) -> Volume:
+    """Read one file. If `layered`, its voxels may have several components, which become a fourth axis."""
     with ITK_LOCK:
         import itk
 
@@ -36,7 +36,10 @@ def read_with_itk(path: Path, io: Any) -> Volume:
             if io.GetNumberOfComponents() > 1:
                 shape.append(io.GetNumberOfComponents())
             require_readable_size(path, shape)
-            if len(shape) < 3 or io.GetNumberOfComponents() > 1 or any(side > 1 for side in shape[3:]):
+            if layered and io.GetNumberOfDimensions() == 3 and io.GetNumberOfComponents() > 1:
+                pixel = itk.UC if io.GetComponentTypeAsString(io.GetComponentType()) == "unsigned_char" else itk.F
+                reader = itk.ImageFileReader[itk.VectorImage[pixel, 3]].New(FileName=str(path), ImageIO=io)
+            elif len(shape) < 3 or io.GetNumberOfComponents() > 1 or any(side > 1 for side in shape[3:]):
                 raise UserError(f"{path} has the shape {tuple(shape)}, but one 3D volume is needed")
             reader.Update()
         except RuntimeError as error:
@@ -46,5 +49,5 @@ def read_with_itk(path: Path, io: Any) -> Volume:
         affine = np.eye(4)
         affine[:3, :3] = itk.array_from_matrix(image.GetDirection()) * np.array(tuple(image.GetSpacing()))
         affine[:3, 3] = tuple(image.GetOrigin())
-        data = np.array(itk.PyBuffer[type(image)].GetArrayViewFromImage(image)).T
+        data = np.array(itk.PyBuffer[type(image)].GetArrayViewFromImage(image)).swapaxes(0, 2)
     return Volume(data, LPS_TO_RAS @ affine, str(path))

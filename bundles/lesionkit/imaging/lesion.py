@@ -9,14 +9,12 @@ from lesionkit.errors import UserError
 from lesionkit.imaging.belonging import drawn_on
 from lesionkit.imaging.loading import as_volume
 from lesionkit.imaging.masks import bounded, lesion_voxels
-from lesionkit.imaging.points import given_point
+from lesionkit.imaging.points import POINT_REACH_MM, given_point
 from lesionkit.imaging.volume import Volume, position_text
 from monai.data import MetaTensor
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
-POINT_REACH_MM = 10.0
-"""How far from a mask's component a point may lie, and still pick it."""
 _SECOND_FOCUS = 0.5  # Of the volume of the first.
 
 

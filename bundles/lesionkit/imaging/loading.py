@@ -1,18 +1,20 @@
 """Reading a case's files, in any supported format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from lesionkit.errors import UserError
-from lesionkit.imaging.dicom import read_dicom_files
-from lesionkit.imaging.itk_formats import IO_BY_SUFFIX, new_io, read_with_itk
-from lesionkit.imaging.nifti import pair_files, read_nifti
-from lesionkit.imaging.series_list import SERIES_SUFFIX, listed_files, read_series_list
-from lesionkit.imaging.text_headers import data_files, require_usable_header
+from lesionkit.imaging.formats import read_any, readable, with_channels
+from lesionkit.imaging.itk_formats import IO_BY_SUFFIX
+from lesionkit.imaging.nifti import pair_files
+from lesionkit.imaging.outlines.reading import read_mask, with_marked_point
+from lesionkit.imaging.points import given_point
+from lesionkit.imaging.series_list import SERIES_SUFFIX, listed_files
+from lesionkit.imaging.text_headers import data_files
 from lesionkit.imaging.volume import Uids, Volume
 from monai.data import MetaTensor
 from monai.transforms import Transform
@@ -34,41 +36,11 @@ def files_of(path: Path) -> list[Path]:
         return [path]
 
 
-def _read(path: Path) -> Volume:
-    if path.is_dir():
-        return read_dicom_files(sorted(path.iterdir()), str(path))
-    if path.suffix == SERIES_SUFFIX:
-        return read_series_list(path)
-    if path.suffix.lower() in IO_BY_SUFFIX:
-        require_usable_header(path)
-        return read_with_itk(path, new_io(IO_BY_SUFFIX[path.suffix.lower()]))
-    pair = pair_files(path)
-    if pair and "header" not in pair:
-        from pydicom.misc import is_dicom
-
-        if not is_dicom(path):
-            raise UserError(f"{path} is only voxels, and the .hdr file that describes them is not beside it")
-    elif pair or path.name.lower().endswith((".nii", ".gz")):
-        return read_nifti(path)
-    return read_dicom_files([path], str(path))
-
-
 def read_volume(source: str | Path, channels: int = 1) -> Volume:
     """Read NIfTI, Analyze, MHA, NRRD or DICOM. Several `channels` are the last axis."""
     path = Path(source)
-    try:
-        if not path.exists():
-            raise UserError(f"{path} does not exist")
-        volume = _read(path)
-    except MemoryError:
-        raise UserError(f"{path} is too large for the memory that is free") from None
-    except PermissionError:
-        raise UserError(f"{path} cannot be read: permission denied") from None
-    shape = volume.data.shape
-    if len(shape) < 3 or np.prod(shape[3:]) != channels:
-        needed = "one 3D volume is" if channels == 1 else f"{channels} sequences are"
-        raise UserError(f"{path} has the shape {shape}, but {needed} needed")
-    return replace(volume, data=volume.data.reshape(shape[:3] if channels == 1 else (*shape[:3], channels), order="A"))
+    with readable(path):
+        return with_channels(read_any(path), channels)
 
 
 def as_tensor(volume: Volume) -> MetaTensor:
@@ -91,9 +63,18 @@ def as_volume(image: Any, key: str) -> Volume:
     return Volume(data, image.affine.cpu().double().numpy(), name, notes, oriented, uids)
 
 
+@contextmanager
+def _column(key: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{key}: {error}") from None
+
+
 class LoadImagesd(Transform):
     """Read the sequences named in `keys`, and `mask`, without converting their voxels.
 
+    A file of segments or contours becomes the plain mask of those that are chosen, and one of markups `point_ras`.
     MONAI Label's forms are taken too: `image` as a 4D file or a list of files in the order of `keys`, and the mask
     as `label`. MONAI Deploy drops this transform by its name.
     """
@@ -111,12 +92,17 @@ class LoadImagesd(Transform):
             and Path(result["label"]).is_file()
         ):
             result["mask"] = result["label"]
-        for key in (*self.keys, "mask"):
+        result = with_marked_point(result)
+        for key in self.keys:
             if isinstance(result.get(key), str | Path):
-                try:
+                with _column(key):
                     result[key] = as_tensor(read_volume(result[key]))
-                except UserError as error:
-                    raise UserError(f"{key}: {error}") from None
+        if isinstance(result.get("mask"), str | Path):
+            scans = {key: as_volume(result[key], key) for key in self.keys if result.get(key) is not None}
+            point = given_point(result)
+            with _column("mask"):
+                mask, result["mask_value"] = read_mask(result["mask"], scans, result.get("mask_value"), point)
+            result["mask"] = as_tensor(mask)
         return {key: result[key] for key in self.keys if key in result} | result
 
     def _sequences_in(self, image: Any) -> dict[str, Any]:

@@ -10,20 +10,29 @@ from lesionkit.errors import UserError
 from lesionkit.imaging.volume import LPS_TO_RAS, position_text
 from nibabel.affines import apply_affine
 
+POINT_REACH_MM = 10.0
+"""How far from a mask's component a point may lie, and still pick it."""
 _WRAPPING = re.compile(r"""(np\.)?(array|float\d+|tensor)(?=\()|[\[\](){}<>"']|mm""")
 _LABELLED = re.compile(r"x\s*[=:](.*)y\s*[=:](.*)z\s*[=:](.*)", re.S)
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)(e[+-]?\d+)?")
 
 
 def given_point(data: Mapping[str, Any]) -> np.ndarray | None:
-    points = [
-        apply_affine(to_ras, _three_numbers(key, data[key]))
+    points = {
+        key: apply_affine(to_ras, _three_numbers(key, data[key]))
         for key, to_ras in (("point_ras", np.eye(4)), ("point_lps", LPS_TO_RAS))
         if data.get(key) is not None
-    ]
-    if len(points) == 2 and np.linalg.norm(points[0] - points[1]) > 1:
-        raise UserError(f"point_ras and point_lps disagree: {position_text(points[0])} and {position_text(points[1])}")
-    return points[0] if points else None
+    }
+    return one_point(points) if points else None
+
+
+def one_point(points: Mapping[str, np.ndarray]) -> np.ndarray:
+    """A point that is given in several places must be the same in each."""
+    (name, first), *others = points.items()
+    for other, point in others:
+        if np.linalg.norm(point - first) > 1:
+            raise UserError(f"{name} and {other} disagree: {position_text(first)} and {position_text(point)}")
+    return first
 
 
 def _three_numbers(key: str, value: Any) -> np.ndarray:
@@ -32,7 +41,7 @@ def _three_numbers(key: str, value: Any) -> np.ndarray:
     except (TypeError, ValueError):
         numbers = np.empty(0)
     if len(numbers) != 3 or not np.isfinite(numbers).all():
-        raise UserError(f"{key} must be three numbers in mm, such as 25.7 31.9 -38.5, not {value!r}")
+        raise UserError(f"{key} must be three numbers in mm, such as 25.7 31.9 -38.5, or a markups file, not {value!r}")
     return numbers
 
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from lesionkit.errors import UserError
-from lesionkit.imaging.volume import EXPORT_AS_LABEL_MAP, require_readable_size
+from lesionkit.imaging.volume import require_readable_size
 
 _MAX_HEADER_BYTES = 2**22
 _NRRD_SPACES = ("right-anterior-superior", "left-anterior-superior", "left-posterior-superior", "ras", "las", "lps")
@@ -43,6 +43,11 @@ def _read(path: Path) -> tuple[dict[str, str], list[str]]:
     return fields, []
 
 
+def nrrd_fields(path: Path) -> dict[str, str]:
+    """By their names in lower case, without spaces. Any other format has none."""
+    return _read(path)[0] if _is_nrrd(path) and path.is_file() else {}
+
+
 def data_files(path: Path) -> list[Path]:
     """The other files that hold the voxels: one, a list, or a numbered run such as `slice%03d.raw 1 40 1`."""
     fields, names = _read(path)
@@ -69,8 +74,6 @@ def require_usable_header(path: Path) -> None:
     if not (shape := re.findall(r"\d{1,18}", fields.get("sizes") or fields.get("dimsize", ""))):
         raise UserError(f"{path} is truncated, damaged or not {'NRRD' if _is_nrrd(path) else 'MHA'}")
     require_readable_size(path, list(map(int, shape)))
-    if len(shape) == 4 and any(key.startswith("segment0_") for key in fields):
-        raise UserError(f"{path} is a 3D Slicer segmentation in layers, which is not read. {EXPORT_AS_LABEL_MAP}")
     missing = [
         f"{what} ({names[0]})"
         for what, names in (_NRRD_FIELDS if _is_nrrd(path) else _MHA_FIELDS).items()

@@ -13,7 +13,6 @@ from nibabel.affines import apply_affine, voxel_sizes
 
 MAX_VOXELS = 2**30
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
-EXPORT_AS_LABEL_MAP = "Export the lesion as a label map in NIfTI or NRRD, for example from 3D Slicer"
 _SAMPLES_AN_AXIS = 24
 
 
@@ -32,6 +31,10 @@ class Uids(NamedTuple):
     study: str = ""
     frame_of_reference: str = ""
     series: str = ""
+
+    def drawn_on(self, named: Sequence[str], scans: Sequence["Uids"]) -> "Uids":
+        """Those of an outline that names these series. Of several, the first of `scans` counts."""
+        return self._replace(series=next((scan.series for scan in scans if scan.series in named), ""))
 
 
 NO_UIDS = Uids()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from lesionkit.errors import UserError, choice
 from lesionkit.spec.covariates import MOST_LEVELS, Covariate
@@ -14,6 +15,11 @@ LESION_PLACES = frozenset(("mask", *POINT_COLUMNS))
 """Any one of these columns says where the lesion is."""
 LESION_COLUMNS = ("mask", "mask_value", *POINT_COLUMNS)
 _TAKEN = (*LESION_COLUMNS, "case_id", "patient_id", "label", "split", "fold", "image", "lesion", "covariates", "pred")
+
+
+def is_markups(cell: object) -> bool:
+    """Whether a mask's or a point's cell names a file of points. A copy may be called `F.mrk (1).json`."""
+    return isinstance(cell, str | Path) and str(cell).lower().endswith((".json", ".fcsv"))
 
 
 @dataclass(frozen=True)

@@ -111,12 +111,8 @@ class Assembly:
     def has_masks(self) -> bool:
         """Whether no labelled case is a point alone. If only some were, that could give their class away."""
         cases = [case for case in self.cases() if case.label]
-        points = [
-            case.case_id
-            for case in cases
-            if "mask" not in case.inputs and case.inputs.keys() & {"point_lps", "point_ras"}
-        ]
-        if points and any("mask" in case.inputs for case in cases):
+        points = [case.case_id for case in cases if case.is_point]
+        if points and any(case.has_mask for case in cases):
             warn(f"{len(points)} case(s) have no mask, so every lesion is measured round its centre alone.", points)
         return not points
 

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from lesionkit.cohort.case import Case
+from lesionkit.cohort.case import Case, files_among
 from lesionkit.cohort.tables import table_file
 from lesionkit.imaging.loading import files_of
 from lesionkit.workflows.job import Job
 
 
 def cohort_files(job: Job, cases: Sequence[Case]) -> list[Path]:
-    columns = (*job.declaration.sequences, "mask")
-    scans = {case.inputs[name] for case in cases for name in columns if name in case.inputs}
+    scans = {file for case in cases for file in files_among(case.inputs).values()}
     return [*map(table_file, job.settings.manifest), *(file for scan in scans for file in files_of(Path(scan)))]
 
 

@@ -1,0 +1,1 @@
+"""Masks as viewers export them: segments with names, contours, channels and marked points."""

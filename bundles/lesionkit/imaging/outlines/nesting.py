@@ -1,0 +1,75 @@
+"""Whether several segments are parts of one lesion. A lesion nests in its organ too, so names count as well."""
+
+import re
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+from lesionkit.imaging.outlines.segment import Segment, joined
+from lesionkit.imaging.volume import Volume
+from nibabel.affines import apply_affine
+from scipy import ndimage
+
+_PART = r"o?edema\w*|necro\w+|\w*enhanc\w+|core|whole|cyst\w*|solid|rim|peritumou?r\w*|snfh|n?etc?|ncr|ed|tc|wt"
+_LESION = r"tumou?r\w*|lesion\w*|\w+oma|metasta\w+|cancer|neoplas\w+|mass|nodule|gtv\w*|gbm|abnormal\w*"
+_ANATOMY = (
+    r"prostat\w*|gland|zone|[ptc]z|cg|wg|brain\w*|head|skull|body|external|skin|liver|kidney|lung|breast|bladder|rectum"
+    r"|urethra|ventricles?|matter|csf|organ"
+)
+_NEVER = r"[cpi]tv\w*|margin|cavity|background|normal|healthy|contralateral"
+_DIRECTIONS = np.array([step for step in product(range(-2, 3), repeat=3) if any(step)], float)
+_ENCLOSED = 0.7
+_LEAST_INNER = 0.1  # A smaller share of an outline that is not named as a lesion may as well be a lesion in its organ.
+_SAMPLED_VOXELS = 20_000
+
+
+def _says(segment: Segment, words: str) -> bool:
+    found = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", segment.name).casefold())
+    return any(re.fullmatch(words, word) for word in found)
+
+
+def is_named_lesion(segment: Segment) -> bool:
+    return _says(segment, f"{_PART}|{_LESION}")
+
+
+def is_named_no_lesion(segment: Segment) -> bool:
+    """An organ, or a margin round the lesion. `Prostate lesion` is a lesion, and `Whole gland` is not."""
+    return _says(segment, _NEVER) or (_says(segment, _ANATOMY) and not _says(segment, _LESION))
+
+
+def nest(segments: Sequence[Segment]) -> bool:
+    """Each touches the larger ones, and lies within their outline unless all are named as a tumour's parts."""
+    drawn = [(segment, voxels) for segment in segments if (voxels := segment.voxels)]
+    drawn.sort(key=lambda pair: -pair[1].grid.volume_ml)
+    outermost, whole = drawn[0]
+    all_parts = all(_says(segment, _PART) for segment, _ in drawn)
+    parts = [voxels for _, voxels in drawn[1:]]
+    if not is_named_lesion(outermost) and sum(map(_ml, parts)) < _LEAST_INNER * _ml(whole):
+        return False
+    while parts:
+        fitting = [part for part in parts if (all_parts or _is_enclosed(part, whole)) and _touches(part, whole)]
+        if not fitting:
+            return False
+        whole, parts = joined([whole, *fitting]), [part for part in parts if not any(part is one for one in fitting)]
+    return True
+
+
+def _ml(part: Volume) -> float:
+    return np.count_nonzero(part.data) * part.grid.voxel_ml
+
+
+def _points(part: Volume) -> np.ndarray:
+    voxels = np.argwhere(part.data)
+    return apply_affine(part.affine, voxels[:: 1 + len(voxels) // _SAMPLED_VOXELS])
+
+
+def _is_enclosed(part: Volume, whole: Volume) -> bool:
+    """By the convex outline, as a core seldom has oedema on every side."""
+    reach = (_points(whole) @ _DIRECTIONS.T).max(axis=0) + 1e-3
+    return bool((_points(part) @ _DIRECTIONS.T <= reach).all(axis=1).mean() >= _ENCLOSED)
+
+
+def _touches(part: Volume, whole: Volume) -> bool:
+    padded = joined([whole])
+    grown = Volume(ndimage.maximum_filter(padded.data, 3), padded.affine)
+    return bool(grown.at(apply_affine(part.affine, np.argwhere(part.data))).any())
