@@ -19,6 +19,10 @@ class Case:
     cells: Cells = field(default_factory=dict)
     manifest: int = 0
     """Which of the pooled manifests it came from."""
+    mask_origin: str | None = None
+    """Whether a model made its mask. Said only in a cohort where one did."""
+    problem: str | None = None
+    """Why it cannot be cropped, if that is known beforehand."""
 
     @property
     def has_mask(self) -> bool:

@@ -81,7 +81,9 @@ class Columns:
         pooled: bool = False,
         optional: Sequence[str] = (),
         clinical: Sequence[str] = (),
+        needs_lesion: bool = True,
     ) -> None:
+        self.needs_lesion = needs_lesion
         self.sequences, self.pooled = [name for name in sequences if name not in optional], pooled
         self.known = {column_name(name): name for name in ("case_id", "patient_id", *sequences, *_OTHER_COLUMNS)}
         own, headers = {column_name(name): name for name in clinical}, parse_columns(chosen)
@@ -148,7 +150,7 @@ class Columns:
 
     def require_complete(self, table: Table, places: Mapping[str, int]) -> None:
         missing = [name for name in ("case_id", *self.sequences) if name not in places]
-        if LESION_PLACES.isdisjoint(places):
+        if self.needs_lesion and LESION_PLACES.isdisjoint(places):
             missing.append(f"mask (or {', '.join(POINT_COLUMNS)})")
         if missing:
             raise UserError(

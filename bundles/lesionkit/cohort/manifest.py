@@ -38,6 +38,12 @@ class ManifestReader:
     columns: Mapping[str, str] = field(default_factory=dict)
     groups: Sequence[str] = ()
     groups_if_present: Sequence[str] = ()
+    for_segmenter: Sequence[str] | None = None
+    """With a segmenter, the further sequences that it reads. No column need then say where the lesion is."""
+
+    @property
+    def sequences(self) -> tuple[str, ...]:
+        return (*self.declaration.sequences, *(self.for_segmenter or ()))
 
     def read(self, manifest: str | Path | Sequence[str | Path], check_leaks: bool = True) -> list[Case]:
         """The cases of one manifest, or of several pooled. Every faulty row is reported at once."""
@@ -53,7 +59,8 @@ class ManifestReader:
     def _columns(self, pooled: bool) -> Columns:
         takes = self.declaration
         clinical = [*takes.covariate_names, *self.groups, *self.groups_if_present]
-        return Columns(takes.sequences, self.columns, pooled, takes.optional_sequences, clinical)
+        optional = (*takes.optional_sequences, *(self.for_segmenter or ()))
+        return Columns(self.sequences, self.columns, pooled, optional, clinical, self.for_segmenter is None)
 
 
 def read_manifest(
@@ -68,7 +75,7 @@ def read_manifest(
 
 
 def _cases(reader: ManifestReader, tables: Sequence[Table], wanted: Columns, check_leaks: bool) -> list[Case]:
-    sequences = reader.declaration.sequences
+    sequences = reader.sequences
     wanted.require_chosen(tables)
     cases: list[Case] = []
     problems: list[str] = []

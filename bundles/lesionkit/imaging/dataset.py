@@ -59,7 +59,8 @@ class CropDataset(torch.utils.data.Dataset):
 
     def prepare(self) -> dict[str, str]:
         """Fill the cache and `facts`. Returns what is wrong with each case that could not be cropped."""
-        cases = [case for case in self.data if case.case_id not in self.facts]
+        problems = {case.case_id: case.problem for case in self.data if case.problem}
+        cases = [case for case in self.data if case.case_id not in self.facts and not case.problem]
         jobs = []
         for case in cases:
             entry = self.entries[case.case_id] = self.cache.entry(case)
@@ -67,7 +68,6 @@ class CropDataset(torch.utils.data.Dataset):
                 self.facts[case.case_id] = facts
             else:
                 jobs.append((case, entry))
-        problems = {}
         in_parallel = on_all_cores if _pickles(self.cache) else in_threads
         outcomes = in_parallel(partial(_facts_or_problem, self.cache), jobs, self.workers)
         progress = tqdm(outcomes, "Preparing", len(jobs), unit="case", delay=1, mininterval=1)

@@ -74,6 +74,7 @@ _UNSET: dict[str, Any] = {
     "device": {"_target_": "lesionkit.compute.devices.choose_device"},
     "columns": {},
     "initial_model": "",
+    "segmenter": "",
     "members": "auto",
     "overwrite": False,
 }

@@ -1,6 +1,7 @@
 """Load a trained bundle once, and predict many cases from Python."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,14 @@ import torch
 from lesionkit.bundle_folders import bundle_folder
 from lesionkit.errors import UserError
 from lesionkit.imaging.facts import Facts
+from lesionkit.imaging.loading import as_tensor
+from lesionkit.imaging.outlines.reading import with_marked_point
+from lesionkit.imaging.segmenter.drawing import NOTHING_FOUND, Segmenter
 from lesionkit.learners.calibration import decide
 from lesionkit.models import TrainedModel
 from lesionkit.parallel import in_threads
 from lesionkit.workflows.entry import INFERENCE, load_config
+from monai.data import MetaTensor
 
 
 def described(model: TrainedModel, probabilities: Any, facts: Facts) -> dict[str, Any]:
@@ -39,7 +44,7 @@ class Predictor:
     """`bundle` is a bundle's name or folder. `settings` are those of its inference.json, such as `model_dir`.
 
     A case is a mapping with the manifest's columns: a path for each sequence, `mask`, `point_lps` or `point_ras`,
-    and any covariates by name.
+    and any covariates by name. With the setting `segmenter`, it needs no mask.
     """
 
     def __init__(self, bundle: str | Path, **settings: Any) -> None:
@@ -47,6 +52,9 @@ class Predictor:
         self.model: TrainedModel = config["model"]
         self.network, self.inferer, self.device = config["network"], config["inferer"], config["device"]
         self.preprocessing, self.postprocessing = config["preprocessing"], config["postprocessing"]
+        self.segmenter: Segmenter | None = config["assembly"].segmenter
+        if self.segmenter:
+            self.segmenter.load()
 
     def predict(self, case: Mapping[str, Any]) -> dict[str, Any]:
         """`prediction`, `probabilities`, `message` and `model`. Bad input raises `UserError`.
@@ -70,8 +78,19 @@ class Predictor:
             else:
                 yield self._answer(data)
 
+    def draw_mask(self, case: Mapping[str, Any]) -> MetaTensor:
+        """What the `segmenter` finds, on the grid of the case's first sequence. It can be given as `mask`."""
+        if not self.segmenter:
+            raise UserError("To draw a mask, give the Predictor a segmenter.")
+        mask = self.segmenter.draw({key: value for key, value in case.items() if not _is_empty(value)})
+        if not mask.data.any():
+            raise UserError(NOTHING_FOUND)
+        return as_tensor(replace(mask, notes=("the mask is model-made: the segmenter drew it",)))
+
     def _prepared(self, case: Mapping[str, Any]) -> dict[str, Any]:
         data = {key: None if _is_empty(value) else value for key, value in case.items()}
+        if self.segmenter and (data := with_marked_point(data)).get("mask") is None:
+            data["mask"] = self.draw_mask(data)
         for transform in self.preprocessing.transforms:  # One by one, as Compose would bury a UserError.
             data = transform(data)
         return {name: data[name] for name in ("image", "covariates", "lesion") if name in data}

@@ -18,6 +18,7 @@ from lesionkit.compute.store import CropStore
 from lesionkit.errors import UserError
 from lesionkit.findings import warn
 from lesionkit.imaging.dataset import CropDataset
+from lesionkit.imaging.segmenter.drawing import Segmenter
 from lesionkit.learners.gradient.learner import GradientLearner
 from lesionkit.learners.gradient.outside_weights import OutsideWeights
 from lesionkit.learners.gradient.trainer import FastTrainer
@@ -28,6 +29,7 @@ from lesionkit.spec.declaration import Declaration
 from lesionkit.spec.names import Spec, with_stable_names
 from lesionkit.spec.settings import Settings
 from lesionkit.workflows.config import Config
+from lesionkit.workflows.drawn_masks import with_drawn_masks, with_mask_origins
 from lesionkit.workflows.job import Job, PredictionJob, Recipe, TrainingJob
 from lesionkit.workflows.recipe import result_settings, swapped_components
 from lesionkit.workflows.sources import Source
@@ -36,7 +38,7 @@ from torch import nn
 
 logger = logging.getLogger(__name__)
 
-_FOLDERS_READ = ("model_dir", "cache_dir", "stage1_dir", "initial_model")
+_FOLDERS_READ = ("model_dir", "cache_dir", "stage1_dir", "initial_model", "segmenter")
 _DATA = {"train::dataset::data": "train", "validate::dataset::data": "val", "dataset::data": None}
 """Where MONAI's users list cases, each with the split that it gives them."""
 
@@ -83,6 +85,12 @@ class Assembly:
             tuple(map(Covariate, config["covariates"] if classes else ())),
         )
 
+    @cached_property
+    def segmenter(self) -> Segmenter | None:
+        if not self.config.raw.get("segmenter") or not (folder := self.config["segmenter"]):
+            return None
+        return Segmenter(Path(folder), self.declaration.sequences, self.settings.device)
+
     def _listed_rows(self) -> list[Mapping[str, Any]]:
         rows = []
         for place, split in _DATA.items():
@@ -97,10 +105,13 @@ class Assembly:
         groups = (self.settings.groups, ()) if self.config["groups"] else ((), self.settings.groups)
         read_label = self.config["task"].read_label
         labels = read_label if check_leaks or not self._model else _or_unlabelled(read_label)
-        reader = ManifestReader(self.declaration, labels, self.settings.columns, *groups)
-        if rows := self._listed_rows():
-            return reader.read_rows(rows, check_leaks)
-        return reader.read(self.settings.manifest, check_leaks)
+        further = self.segmenter.own_sequences if self.segmenter else None
+        reader = ManifestReader(self.declaration, labels, self.settings.columns, *groups, further)
+        rows = self._listed_rows()
+        cases = reader.read_rows(rows, check_leaks) if rows else reader.read(self.settings.manifest, check_leaks)
+        if self.segmenter:
+            cases = with_drawn_masks(cases, self.segmenter, self.settings)
+        return with_mask_origins(cases, self.declaration.classes)
 
     def cases(self) -> list[Case]:
         """None where there is no manifest: the Model Zoo builds every entry with no data at hand."""
@@ -110,7 +121,7 @@ class Assembly:
     @cached_property
     def has_masks(self) -> bool:
         """Whether no labelled case is a point alone. If only some were, that could give their class away."""
-        cases = [case for case in self.cases() if case.label]
+        cases = [case for case in self.cases() if case.label and not case.problem]
         points = [case.case_id for case in cases if case.is_point]
         if points and any(case.has_mask for case in cases):
             warn(f"{len(points)} case(s) have no mask, so every lesion is measured round its centre alone.", points)

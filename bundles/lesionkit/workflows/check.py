@@ -75,7 +75,7 @@ def _row(case: Case, dataset: CropDataset, problems: dict[str, str]) -> dict:
         row |= {"status": "warning" if facts["notes"] else "ok", "message": "; ".join(facts["notes"])}
         if facts["crop_size"]:
             row |= {"extent_mm": facts["extent_mm"], "crop_size": facts["crop_size"]}
-    return row
+    return row | ({"mask_origin": case.mask_origin} if case.mask_origin else {})
 
 
 def _save_crop(dataset: CropDataset, case: Case, folder: Path) -> None:

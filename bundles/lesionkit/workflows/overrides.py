@@ -29,6 +29,7 @@ PATHS = (
     "cache_dir",
     "stage1_dir",
     "initial_model",
+    "segmenter",
 )
 TRACKING = ("tracking_uri", "experiment_name", "run_name", "save_execute_config", "is_not_rank0")
 """What MONAI's `--tracking` and `MonaiAlgo` add to a config."""
@@ -158,6 +159,8 @@ def _paths(name: str, value: Any, default: Any) -> Any:
         return [_paths("each manifest", one, default) for one in value]
     if value == default == "":
         return value
+    if name == "segmenter" and str(value).lower() == "none":
+        return ""
     if name == "initial_model" and str(value).lower().startswith(HUB):
         return HUB + str(value)[len(HUB) :].strip()
     if isinstance(value, bool | list | tuple) or value in ("", None):

@@ -64,6 +64,7 @@ def with_case_columns(
                 "fold": case.fold,
                 "domain": case.domain,
                 "crop_size": known.get("crop_size"),
+                "mask_origin": case.mask_origin,
             }
         )
     described = pd.DataFrame(rows).astype({"fold": "Int64", "crop_size": "Int64"}).dropna(axis=1, how="all")

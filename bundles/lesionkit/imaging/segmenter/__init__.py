@@ -1,0 +1,1 @@
+"""Drawing a missing mask with a MONAI segmentation bundle."""
