@@ -7,6 +7,7 @@ from lesionkit.shipping.pack import pack_bundle
 from tests.helpers import IDH, edited, finished, run, table
 from tests.monai_label.cases import rows
 from tests.monai_label.server import APP, serving
+from tests.segmenter import segmenter_folder
 
 
 @pytest.fixture(scope="session")
@@ -32,8 +33,9 @@ def studies(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def server(label_venv, packed, studies):
-    command = [APP / "start", "--studies", studies, "--device", "cpu", "--bundles", *(packed / name for name in NAMES)]
+def server(label_venv, packed, studies, once):
+    command = [APP / "start", "--studies", studies, "--device", "cpu", "--segmenter", segmenter_folder(once)]
+    command += ["--bundles", *(packed / name for name in NAMES)]
     with serving(command, studies.parent) as client:
         yield client
 

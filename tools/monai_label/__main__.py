@@ -14,6 +14,7 @@ def main() -> None:
     parser.add_argument("--host", default="127.0.0.1", help="there is no login, so think before you change it")
     parser.add_argument("--port", type=int, default=8000)
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: CUDA where there is one)")
+    parser.add_argument("--segmenter", type=Path, help="a MONAI segmentation bundle, to draw masks with")
     options = parser.parse_args()
     if not options.studies.is_dir():
         parser.error(f"{options.studies} is not a folder")
@@ -23,7 +24,7 @@ def main() -> None:
     studies = options.studies.resolve()
     work_dir = (options.work_dir or studies / "lesionkit").resolve()
     with plain_exit():
-        serve(studies, options.bundles, work_dir, options.host, options.port, options.device)
+        serve(studies, options.bundles, work_dir, options.host, options.port, options.device, options.segmenter)
 
 
 if __name__ == "__main__":

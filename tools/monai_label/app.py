@@ -1,4 +1,4 @@
-"""The app: one inference task and one training task for each bundle."""
+"""The app: inference tasks and a training task for each bundle."""
 
 from contextlib import nullcontext
 from pathlib import Path
@@ -6,16 +6,22 @@ from typing import Any, NoReturn
 
 import lesionkit
 from lesionkit.bundle_folders import STAGE1
+from lesionkit.compute.devices import choose_device
 from lesionkit.errors import UserError, choice, plain_exit
+from lesionkit.files import sha256
+from lesionkit.imaging.segmenter.drawing import Segmenter
 from monailabel.config import settings
 from monailabel.interfaces.app import MONAILabelApp
+from monailabel.interfaces.tasks.infer_v2 import InferTask
 from monailabel.tasks.activelearning.first import First
 from monailabel.tasks.activelearning.random import Random
 
-from tools.monai_label.datastore import CaseDatastore
+from tools.monai_label.datastore import VIEWED, CaseDatastore
 from tools.monai_label.inference import Classify, MapCodes
 from tools.monai_label.served_bundle import ServedBundle
 from tools.monai_label.sessions import ConfinedSessions
+from tools.monai_label.slicer import DrawMask, MarkAnswer, OutlineAnswer, ShowMask
+from tools.monai_label.strategies import EveryCase
 from tools.monai_label.training import Train
 
 
@@ -26,6 +32,9 @@ class LabelApp(MONAILabelApp):
             bundle = ServedBundle(Path(folder), Path(app_dir) / "runs", conf["device"])
             if self.bundles.setdefault(bundle.name, bundle) is not bundle:
                 raise UserError(f"{bundle.name} is given twice. One server takes one copy of each bundle.")
+        self.segmenter = None
+        if conf["segmenter"]:
+            self.segmenter = Segmenter(Path(conf["segmenter"]), VIEWED, choose_device(conf["device"] or "auto"))
         super().__init__(app_dir, studies, conf, "lesionkit", "3D MRI lesion classifiers", lesionkit.__version__)
 
     def load_models(self) -> None:
@@ -33,6 +42,8 @@ class LabelApp(MONAILabelApp):
         for bundle in self.bundles.values():
             if bundle.runs():
                 bundle.predictor()
+        if self.segmenter:
+            self.segmenter.load()
 
     def init_datastore(self) -> CaseDatastore:
         sequences = {bundle.sequences(run) for bundle in self.bundles.values() for run in bundle.runs() or [None]}
@@ -51,20 +62,35 @@ class LabelApp(MONAILabelApp):
     def infer_wsi(self, request: dict[str, Any], datastore: CaseDatastore | None = None) -> NoReturn:
         raise UserError("These models take MRI, not whole-slide images.")
 
-    def init_infers(self) -> dict[str, Classify | MapCodes]:
-        return {
-            name: (MapCodes if name == STAGE1 else Classify)(bundle, self.datastore())
-            for name, bundle in self.bundles.items()
-        }
+    def init_infers(self) -> dict[str, InferTask]:
+        datastore, served = self.datastore(), list(self.bundles.values())
+        tasks: dict[str, InferTask] = {"stored_mask": ShowMask(datastore, served)}  # Slicer runs the first by itself.
+        if self.segmenter:
+            tasks["segmenter"] = DrawMask(self.segmenter, datastore, served)
+        for name, bundle in self.bundles.items():
+            if name == STAGE1:
+                tasks[name] = MapCodes(bundle, datastore)
+            else:
+                tasks[name] = Classify(bundle, datastore)
+                tasks[f"{name}_answer"] = MarkAnswer(bundle, datastore)
+                tasks[f"{name}_outline"] = OutlineAnswer(bundle, datastore, served)
+        return tasks
 
     def init_trainers(self) -> dict[str, Train]:
         return {name: Train(bundle, self.bundles.get(STAGE1)) for name, bundle in self.bundles.items()}
 
     def init_strategies(self) -> dict[str, Any]:
-        return {"random": Random(), "first": First()}
+        return {"random": Random(), "first": First(), "every_case": EveryCase()}
+
+    def next_sample(self, request: dict[str, Any]) -> dict[str, Any]:
+        self.datastore().refresh()  # Label's watcher does not see new folders.
+        if sample := super().next_sample(request):
+            # Slicer keeps its downloads by name, and without a checksum would show an earlier one.
+            sample["checksum"] = f"SHA256:{sha256(self.datastore().open_in_viewer(sample['id']))}"
+        return sample
 
     def infer(self, request: dict[str, Any], datastore: CaseDatastore | None = None) -> dict[str, Any]:
-        choice("The model", request["model"], self.bundles)
+        choice("The model", request["model"], self._infers)
         # Label turns `image` into one path, but the task needs the id to find the other sequences and the mask.
         return super().infer({**request, "scans": request["image"]}, datastore)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from lesionkit.cohort.columns import column_name
 from lesionkit.errors import UserError
-from lesionkit.imaging.loading import read_volume
+from lesionkit.imaging.loading import as_tensor, read_volume
 from lesionkit.imaging.volume import Volume
 from lesionkit.importers.series_names import names_a_scan
 from lesionkit.shipping.description import inputs_in_words
@@ -17,6 +17,7 @@ from monailabel.interfaces.datastore import DefaultLabelTag
 from tools.monai_label.datastore import CaseDatastore
 from tools.monai_label.file_names import candidates
 from tools.monai_label.places import Places
+from tools.monai_label.segments import SUBMITTED_SEGMENTS
 
 Scan = Path | Volume
 """A file, or one channel of a 4D file."""
@@ -34,16 +35,33 @@ class BoundCase:
     covariates: dict[str, str]
     """Those that were given, perhaps as a blank."""
 
+    @property
+    def images(self) -> dict[str, Any]:
+        """The scans, as preprocessing takes them."""
+        return {name: as_tensor(scan) if isinstance(scan, Volume) else scan for name, scan in self.scans.items()}
 
-def bind_case(request: Mapping[str, Any], takes: Declaration, datastore: CaseDatastore) -> BoundCase:
-    """`scans` is an id in the datastore, a 4D file, a folder, a list of files, or files by sequence."""
-    source, sequences, info = request["scans"], takes.sequences, {}
+
+def bind_case(
+    request: Mapping[str, Any],
+    takes: Declaration,
+    datastore: CaseDatastore,
+    further: Sequence[str] = (),
+    needs_lesion: bool = True,
+) -> BoundCase:
+    """`scans` is an id in the datastore, a 4D file, a folder, a list of files, or files by sequence.
+
+    `further` sequences are bound too, where a file is named so.
+    """
+    source, sequences, info = request["scans"], tuple(dict.fromkeys([*takes.sequences, *further])), {}
     stored_mask = None
     if isinstance(source, str) and datastore.holds(source):
         # Only a final label is a mask: a code map from stage 1 may be stored under another tag.
         info, stored_mask = datastore.get_image_info(source), datastore.get_label_uri(source, DefaultLabelTag.FINAL)
+        if SUBMITTED_SEGMENTS in datastore.get_label_info(source, DefaultLabelTag.FINAL):
+            info.pop("mask_value", None)  # It was for an earlier mask. Slicer numbers the segments its own way.
         source = datastore.image_path(source)
-    found = _files(source, sequences, request.get("sequences") or info.get("sequences") or sequences, datastore.places)
+    order = request.get("sequences") or info.get("sequences") or takes.sequences
+    found = _files(source, sequences, order, datastore.places)
     needed = takes.required_sequences or (sequences if found.keys().isdisjoint(sequences) else ())
     if missing := [name for name in needed if name not in found]:
         raise UserError(
@@ -57,6 +75,11 @@ def bind_case(request: Mapping[str, Any], takes: Declaration, datastore: CaseDat
     lesion |= {
         name: str(datastore.places.allowed(lesion[name])) for name in POINT_COLUMNS if is_markups(lesion.get(name))
     }
+    if needs_lesion and not lesion.keys() & {"mask", *POINT_COLUMNS}:
+        raise UserError(
+            "There is no mask to say where the lesion is. Draw one and send it as `label`, or store one: in 3D Slicer, "
+            "press Submit Label first. A `point_ras` or `point_lps` may do in its place."
+        )
     params = {name: value for name, value in request.items() if name not in _NO_COVARIATES}
     covariates = cells_in(info, takes.covariate_names) | cells_in(params, takes.covariate_names)
     return BoundCase({name: _only(name, found[name]) for name in sequences if name in found}, lesion, covariates)
@@ -128,10 +151,4 @@ def _lesion(request: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, 
         kept = {}  # The stored point and mask_value describe the stored mask, and not a new drawing.
     elif given.keys() & POINT_COLUMNS:
         kept = {name: value for name, value in kept.items() if name not in POINT_COLUMNS}
-    lesion = kept | given
-    if not lesion.keys() & {"mask", *POINT_COLUMNS}:
-        raise UserError(
-            "There is no mask to say where the lesion is. Draw one and send it as `label`, or store one. "
-            "The prostate models also take a `point_ras` or `point_lps`."
-        )
-    return lesion
+    return kept | given

@@ -6,13 +6,20 @@ from threading import Lock
 from typing import Any
 
 from lesionkit.errors import UserError
-from lesionkit.imaging.loading import VOLUME_SUFFIXES
+from lesionkit.files import digest
+from lesionkit.imaging.loading import VOLUME_SUFFIXES, files_of, read_volume
+from lesionkit.imaging.nifti import write_nifti
 from monailabel.config import settings
 from monailabel.datastore.local import LocalDatastore
+from monailabel.interfaces.datastore import DefaultLabelTag
 
 from tools.monai_label.file_names import candidates
 from tools.monai_label.places import Places, plain, require_own_voxels
+from tools.monai_label.segments import require_lesion_alone
 from tools.monai_label.written import WrittenFiles
+
+VIEWED = ("flair", "t2")
+"""What lesions are drawn on. A viewer takes one file, and gets the first of these that a case has."""
 
 
 class CaseDatastore(LocalDatastore):
@@ -21,6 +28,7 @@ class CaseDatastore(LocalDatastore):
         self.studies, self.sequences = Path(studies), sequences
         self.places, self._written = Places(self.studies, uploads), WrittenFiles(self.studies)
         self._refreshing = Lock()
+        self._copies: dict[Path, Path] = {}
         super().__init__(
             studies,
             extensions=[f"*{suffix}" for suffix in VOLUME_SUFFIXES],
@@ -55,6 +63,8 @@ class CaseDatastore(LocalDatastore):
         path = self.studies / "labels" / plain("A tag", label_tag) / (image_id + self._suffix_of(label_filename))
         earlier = self._label_paths(image_id).get(label_tag, path)
         self._written.require(path, earlier)
+        if label_tag == DefaultLabelTag.FINAL:
+            require_lesion_alone(Path(label_filename), label_info)
         super().save_label(image_id, label_filename, label_tag, label_info)
         self._replaced(earlier, path)
         return image_id
@@ -94,12 +104,34 @@ class CaseDatastore(LocalDatastore):
             raise UserError(f"There is no image {image_id!r} in the studies.")
 
     def get_image_uri(self, image_id: str) -> str:
-        """A viewer takes one file. Of a folder it gets the FLAIR, or else the T2: what lesions are drawn on."""
-        uri = super().get_image_uri(image_id)
-        if not uri or not Path(uri).is_dir():
-            return uri
+        if image_id not in self._datastore.objects:
+            return ""
+        scan = self._viewed(image_id)
+        return str(self._copies.get(scan, scan))
+
+    def get_image_info(self, image_id: str) -> dict[str, Any]:
+        """Slicer opens `path`, or else downloads to `name`, which must tell both the case and the format."""
+        if not (info := super().get_image_info(image_id)):
+            return info
+        uri = self.get_image_uri(image_id)
+        suffix = next((suffix for suffix in VOLUME_SUFFIXES if uri.lower().endswith(suffix)), "")
+        return info | {"path": uri, "name": image_id + suffix}
+
+    def open_in_viewer(self, image_id: str) -> Path:
+        """One file. A scan that is several, as DICOM is, gets a NIfTI copy for as long as the server runs."""
+        scan = self._viewed(image_id)
+        if files_of(scan) == [scan]:
+            return scan
+        copy, volume = self.places.uploads[0] / f"{digest(scan)}.nii.gz", read_volume(scan)
+        write_nifti(copy, volume.data, volume.affine)
+        self._copies[scan] = copy
+        return copy
+
+    def _viewed(self, image_id: str) -> Path:
+        if not (path := Path(super().get_image_uri(image_id))).is_dir():
+            return path
         scans = self._scans_in(self.image_path(image_id))
-        return str((scans.get("flair") or scans.get("t2") or min(scans.values(), default=[uri]))[0])
+        return next((scans[name] for name in VIEWED if name in scans), min(scans.values(), default=[path]))[0]
 
     def _scans_in(self, folder: Path) -> dict[str, list[Path]]:
         found = max((candidates(folder.iterdir(), names, folder.name) for names in self.sequences), key=len)

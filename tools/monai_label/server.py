@@ -22,10 +22,19 @@ from monailabel.utils.async_tasks.task import AsyncTask
 from monailabel.utils.others.generic import init_log_config
 
 
-def serve(studies: Path, bundles: Sequence[str], work_dir: Path, host: str, port: int, device: str | None) -> None:
+def serve(
+    studies: Path,
+    bundles: Sequence[str],
+    work_dir: Path,
+    host: str,
+    port: int,
+    device: str | None,
+    segmenter: Path | None,
+) -> None:
     uploads = tempfile.TemporaryDirectory(prefix="lesionkit-uploads-")
     tempfile.tempdir = uploads.name  # Label saves each upload as a temporary file, and passes on only its path.
     conf = {"bundles": [str(bundle_folder(bundle)) for bundle in bundles], "device": device, "uploads": uploads.name}
+    conf["segmenter"] = str(segmenter.expanduser().absolute()) if segmenter else None
     _configure(APP_DIR=str(work_dir), STUDIES=str(studies), APP_CONF=conf, SERVER_PORT=port)
     _write_main(work_dir / "main.py")
     app_instance().load_models()

@@ -24,7 +24,7 @@ from tools.monai_label.served_bundle import OWN_MODEL, ServedBundle
 
 SCRATCH = "scratch"
 
-_ADDED_BY_LABEL = ("model", "gpus", "local_rank", "bundle_path")
+_ADDED_BY_LABEL = ("model", "gpus", "local_rank", "bundle_path", "client_id")
 _FIXED = (*PATHS, "overwrite", "bundle_name", "sequences")
 _OF_THE_CROP = ("sequences", "optional_sequences", "fixed_ranges")
 _SHOWN = ("epochs", "batch_size", "learning_rate", "folds")
@@ -39,7 +39,7 @@ class Train(TrainTask):
 
     def config(self) -> dict[str, Any]:
         options = {"name": "", "start_from": [SCRATCH, *self.bundle.runs()]}
-        if self.stage1:
+        if self.stage1 and self.stage1.runs():  # Slicer fails on an empty menu.
             options["stage1_run"] = list(self.stage1.runs())
         return options | {name: self.bundle.train_config[name] for name in _SHOWN}
 

@@ -1,0 +1,142 @@
+"""The models that 3D Slicer's plug-in lists, which are those of the type segmentation.
+
+It fills only segments that /info/ named beforehand, by their place in `label_names`. So a segment can be named by a
+class, but not by a probability. That goes on a marker, as the plug-in also loads an answer that is a markups file.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from lesionkit.errors import UserError
+from lesionkit.files import write_json
+from lesionkit.imaging.lesion import locate_lesion
+from lesionkit.imaging.loading import LoadImagesd, as_volume
+from lesionkit.imaging.masks import lesion_voxels
+from lesionkit.imaging.overlay import onto_scan
+from lesionkit.imaging.segmenter.drawing import NOTHING_FOUND, Segmenter
+from lesionkit.imaging.volume import Grid, Volume
+from lesionkit.spec.declaration import Declaration
+from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
+
+from tools.monai_label.cases import BoundCase, bind_case
+from tools.monai_label.datastore import VIEWED, CaseDatastore
+from tools.monai_label.inference import Predict, answer_file, label_file
+from tools.monai_label.segments import LESION, lesion_segments
+from tools.monai_label.served_bundle import ServedBundle
+
+_SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
+    "markups-schema-v1.0.3.json#"
+)
+"""Slicer wants it named, and does not fetch it."""
+
+
+class MarkAnswer(Predict):
+    """A point at the lesion's centre, whose text is the class and its probability."""
+
+    def __init__(self, bundle: ServedBundle, datastore: CaseDatastore) -> None:
+        super().__init__(bundle, datastore, InferType.SEGMENTATION, {LESION: 1})
+
+    def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        case, answer = self.predict(request)
+        scores, message = answer["probabilities"], answer["message"]
+        text = f"{answer['prediction']}, probability {scores[answer['prediction']]:.2f}"
+        details = ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
+        point = {
+            "label": text + " (with a warning)" * bool(message),
+            "description": ". ".join(filter(None, [details, message, f"{self.bundle.name}, model {answer['model']}"])),
+            "position": locate_lesion(_loaded(case)).center.tolist(),
+            "locked": True,
+        }
+        marker = {"type": "Fiducial", "coordinateSystem": "RAS", "controlPoints": [point]}
+        path = answer_file(".mrk.json")
+        write_json(Path(path), {"@schema": _SCHEMA, "markups": [marker | {"display": {"sliceProjection": True}}]})
+        return path, answer
+
+
+class OutlineAnswer(Predict):
+    """The lesion, in the segment that is named by its class."""
+
+    def __init__(self, bundle: ServedBundle, datastore: CaseDatastore, served: Sequence[ServedBundle]) -> None:
+        super().__init__(bundle, datastore, InferType.SEGMENTATION, {})
+        self.served = served
+
+    def info(self) -> dict[str, Any]:
+        return super().info() | {"labels": lesion_segments(self.served)}
+
+    def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        case, answer = self.predict(request)
+        data = _loaded(case)
+        if (mask := locate_lesion(data).mask) is None:
+            raise UserError(f"This lesion is a point, so it has no outline. Run {self.bundle.name}_answer.")
+        path, segments = _in_segment(answer["prediction"], mask, _viewed(case, data), self.served)
+        return path, answer | segments
+
+
+class _Mask(InferTask):
+    def __init__(self, description: str, datastore: CaseDatastore, served: Sequence[ServedBundle]) -> None:
+        super().__init__(InferType.SEGMENTATION, {LESION: 1}, dimension=3, description=description)
+        self.datastore, self.served = datastore, served
+
+    def is_valid(self) -> bool:
+        return True
+
+    def bound(self, request: Mapping[str, Any], further: Sequence[str] = ()) -> BoundCase:
+        """By the sequences of the first bundle that takes any of the case's."""
+        problems = []
+        for bundle in self.served:
+            takes = Declaration(bundle.sequences(), optional_sequences=bundle.sequences())
+            try:
+                return bind_case(request, takes, self.datastore, further, needs_lesion=False)
+            except UserError as error:
+                problems.append(error)
+        raise problems[0]
+
+
+class ShowMask(_Mask):
+    """The plug-in runs it on each new sample, so a case with no mask is no error, and changes no segment."""
+
+    def __init__(self, datastore: CaseDatastore, served: Sequence[ServedBundle]) -> None:
+        super().__init__("Shows the mask that the classifiers would use", datastore, served)
+
+    def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        data = _loaded(case := self.bound(request))
+        grid = _viewed(case, data)
+        if data.get("mask") is None:
+            nothing = label_file(np.zeros(grid.shape, np.uint8), grid)
+            return nothing, {"message": "there is no mask", "label_names": {"background": 0}}
+        mask = lesion_voxels(as_volume(data["mask"], "mask"), data.get("mask_value"), grid)
+        return _in_segment(LESION, mask, grid, self.served)
+
+
+class DrawMask(_Mask):
+    """Nothing is stored until the user submits it."""
+
+    def __init__(self, segmenter: Segmenter, datastore: CaseDatastore, served: Sequence[ServedBundle]) -> None:
+        super().__init__(f"A model-made mask, by {segmenter.folder.name}. Check it, then submit it", datastore, served)
+        self.segmenter = segmenter
+
+    def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        case = self.bound(request, self.segmenter.sequences)
+        data = LoadImagesd(list(case.scans))(case.images)
+        if not (mask := self.segmenter.draw(data)).data.any():
+            raise UserError(NOTHING_FOUND)
+        return _in_segment(LESION, mask, _viewed(case, data), self.served)
+
+
+def _loaded(case: BoundCase) -> dict[str, Any]:
+    return LoadImagesd(list(case.scans))(case.images | case.lesion)
+
+
+def _viewed(case: BoundCase, data: Mapping[str, Any]) -> Grid:
+    name = next(name for name in (*VIEWED, *case.scans) if name in case.scans)
+    return as_volume(data[name], name).grid
+
+
+def _in_segment(name: str, mask: Volume, scan: Grid, served: Sequence[ServedBundle]) -> tuple[str, dict[str, Any]]:
+    """The lesion's other segments are named too, and so emptied: an earlier answer must not stay on show."""
+    segments = lesion_segments(served)
+    inside = onto_scan((mask.data > 0).astype(np.float32), mask.grid, scan, order=0)
+    return label_file(inside.astype(np.uint8) * np.uint8(segments[name]), scan), {"label_names": segments}
