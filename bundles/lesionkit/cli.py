@@ -26,6 +26,13 @@ def _words(text: str) -> list[str]:
     return [word.strip(" '\"") for word in text.strip("[]()").split(",") if word.strip()]
 
 
+def _tables(text: str) -> list[Path]:
+    from lesionkit.cohort.tables import table_file
+
+    whole = Path(text) if "," in text else table_file(Path(text))
+    return [Path(text)] if whole.is_file() else [Path(word) for word in _words(text)]
+
+
 def phantom(bundle: str, folder: str, *, cases: int = 60, seed: int = 0, classes: str = "") -> None:
     """Write a generated cohort for BUNDLE, with its manifest.csv, into the new FOLDER."""
     from lesionkit.phantoms.cohort import write_phantoms
@@ -54,25 +61,26 @@ def manifest(
     output: str = "",
     masks: str = "",
     time_points: str = "",
+    series: str = "",
+    keep_unmarked: str = "false",
     overwrite: str = "false",
 ) -> None:
     """Write FOLDER/manifest.csv, or --output, for a cohort as it is distributed.
 
-    COHORT is a public one, such as brats, ucsf-pdgm, upenn-gbm, egd, lumiere, prostatex or pi-cai, or folder for
-    one subfolder a case.
+    COHORT is a public one, such as brats, ucsf-pdgm, upenn-gbm, egd, lumiere, prostatex or pi-cai, folder for
+    one subfolder a case, or dicom for a PACS export in any layout.
     --labels is a table, or several with commas between. --task is idh, subtypes, tumor_type, risk or significance.
-    --columns gives your headers, as in "{patient_id:MRN,label:grade}". --masks is the folder of PI-CAI's masks.
+    --columns gives your headers, as in "{patient_id:MRN,label:grade}". --masks is a folder of masks that lie apart.
     --classes are your own, as in "[G2,G3]". --sequences are those to look for, as in "[t2,adc,dwi]". A case is kept
     without those in --optional_sequences. --time_points is first or all.
+    For dicom, --series is a table that chooses series, and --keep_unmarked true keeps studies with no mask or point.
     """
-    from lesionkit.cohort.tables import table_file
     from lesionkit.importers.build import build_manifest
 
-    whole = Path(labels) if "," in labels else table_file(Path(labels))
-    tables = [Path(labels)] if whole.is_file() else [Path(word) for word in _words(labels)]
     places = Path(output) if output else None, Path(masks) if masks else None
     replace, lists = _yes("overwrite", overwrite), (_words(classes), _words(sequences), _words(optional_sequences))
-    print(build_manifest(cohort, Path(folder), tables, task, *places, time_points, replace, columns, *lists))
+    options = time_points, replace, columns, *lists, _tables(series), _yes("keep_unmarked", keep_unmarked)
+    print(build_manifest(cohort, Path(folder), _tables(labels), task, *places, *options))
 
 
 def pack(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from lesionkit.errors import UserError
 from lesionkit.imaging.loading import read_volume
+from lesionkit.importers.pacs.rules import sequence_of
 from pydicom import dcmread
 from pydicom.uid import generate_uid
 
@@ -13,7 +14,6 @@ from tests.dicom import write_series
 from tests.helpers import BRAIN, sample_data, table
 from tests.importers.series_names import PAIRS
 from tools.monai_deploy.choice import choose_series
-from tools.monai_deploy.rules import sequence_of
 from tools.monai_deploy.series import VolumeFile, find_series
 
 PROSTATE = ["t2", "adc"]

@@ -20,6 +20,7 @@ _MODULES = {
     "predicting": ("cold", "predicting", "judging"),
     "serving": ("label", "deploy"),
     "mixups": ("mixups",),
+    "importing": ("importing",),
     "scaling": ("cached_start", "scaling"),
     "accuracy": ("accuracy", "shuffled"),
 }

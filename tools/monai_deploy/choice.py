@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from lesionkit.errors import UserError, choice, listing
+from lesionkit.importers.pacs.rules import candidates_for, differ
+from lesionkit.importers.pacs.series import DicomSeries
 
-from tools.monai_deploy.rules import sequence_of
-from tools.monai_deploy.series import DicomSeries, Series, find_series
+from tools.monai_deploy.series import Series, find_series
 
 _MOST_LISTED = 60
 
@@ -26,16 +27,14 @@ def choose_series(
         )
     found = find_series(study) if study else []
     chosen, problems, missing = {}, {}, False
-    for sequence in (one for one in sequences if named.get(one) != ""):
-        if sequence in named:
-            candidates, wanted = _called(named[sequence], found), f"{sequence}={named[sequence]}"
-        else:
-            candidates, wanted = [series for series in found if sequence_of(series, sequences) == sequence], sequence
+    called = {sequence: _called(name, found) if name else [] for sequence, name in named.items()}
+    for sequence, candidates in candidates_for(sequences, found, called).items():
+        wanted = f"{sequence}={named[sequence]}" if sequence in named else sequence
         if len(candidates) == 1:
             chosen[sequence] = candidates[0]
         elif candidates:
             problems[sequence] = f"{len(candidates)} series fit {wanted}:{listing(candidates, _MOST_LISTED)}"
-        elif sequence in named or sequence in required:
+        elif named.get(sequence) or sequence in required:
             problems[sequence], missing = f"No series fits {wanted}.", True
     if not (chosen or problems):
         problems[sequences[0]], missing = f"No series fits any of {', '.join(sequences)}.", True
@@ -55,14 +54,10 @@ def _called(name: str, found: Sequence[Series]) -> list[Series]:
 
 def _require_one_examination(chosen: Mapping[str, Series], all_named: bool) -> None:
     dicom = {sequence: series for sequence, series in chosen.items() if isinstance(series, DicomSeries)}
-
-    def differ(*keywords: str) -> bool:
-        return len({tuple(str(series.header.get(key)) for key in keywords) for series in dicom.values()}) > 1
-
     listed = listing(f"{sequence}: {series}" for sequence, series in dicom.items())
-    if differ("PatientID", "StudyInstanceUID"):
+    if differ(dicom.values(), "PatientID", "StudyInstanceUID"):
         raise UserError(f"These series are not of one patient's one study:{listed}")
-    if differ("FrameOfReferenceUID") and not all_named:
+    if differ(dicom.values(), "FrameOfReferenceUID") and not all_named:
         raise UserError(
             f"These series have different frames of reference, so one position may be different places in them:{listed}"
             "\nIf you know that they are aligned, name every one with --series."

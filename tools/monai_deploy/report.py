@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from lesionkit.errors import UserError
+from lesionkit.importers.pacs.series import DicomSeries
 from monai.deploy.core.domain.dicom_series import DICOMSeries
 from monai.deploy.core.domain.dicom_series_selection import SelectedSeries, StudySelectedSeries
 from monai.deploy.core.domain.dicom_study import DICOMStudy
 
-from tools.monai_deploy.series import DicomSeries, Series
+from tools.monai_deploy.series import Series
 
 NOTICE = "Research software. This is not a medical device, and its result is not for diagnosis or treatment."
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from lesionkit.cohort.case import files_among
 from lesionkit.errors import UserError
+from lesionkit.importers.pacs.headers import read_header
 from pydicom.misc import is_dicom
 
 from tools.monai_deploy.request import JSON_RESULT, SR_RESULT, Request
-from tools.monai_deploy.series import read_header
 
 
 def remove_results(request: Request) -> None:

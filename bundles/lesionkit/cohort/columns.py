@@ -19,7 +19,7 @@ COLUMN_SPELLINGS = {
     "grade_group": "grade_?group|ggg|isup",
     "gleason": "gleason(_score)?",
 }
-_SECOND_CHOICES = {
+SECOND_CHOICES = {
     "patient_id": "(patient|subject|participant|person|subj|pat|pt)_?(id|no|nr|num|number|code|identifier|mrn)"
     "|p_?id|mrn(_?(no|number))?|medical_record_(no|number)|prox_?id",
     "split": "(data_?|sub_?)?set|partition|(data_?)?split(_?(name|set))?|train_?(val_?)?test(_?(split|set))?",
@@ -130,7 +130,7 @@ class Columns:
                 take(name, [index for index, header in free.items() if column_name(header) == spelling])
         if "patient_id" in places and "patient_id" not in self.chosen and not any(table.column(places["patient_id"])):
             del places["patient_id"]  # A template's column that nobody filled in.
-        for name, pattern in _SECOND_CHOICES.items():
+        for name, pattern in SECOND_CHOICES.items():
             if name not in {*places, *settled}:
                 named = [index for index, header in free.items() if re.fullmatch(pattern, plain_name(header))]
                 says = split_named if name == "split" else bool

@@ -177,7 +177,7 @@ def _case(
     if (patient := row.get("patient_id", row["case_id"])) != row["case_id"]:
         require_patient(patient)
     inputs = {name: row[name] for name in (*sequences, *LESION_COLUMNS) if name in row and not is_blank(row[name])}
-    inputs |= {name: _located(cell, folder) for name, cell in files_among(inputs).items()}
+    inputs |= {name: located(cell, folder) for name, cell in files_among(inputs).items()}
     return Case(
         case_id=row["case_id"],
         patient_id=patient,
@@ -200,7 +200,7 @@ def _require_value(name: str, cell: str) -> None:
         raise UserError(f"{name} is a ditto mark. Write the value out")
 
 
-def _located(typed: str, folder: Path) -> str:
+def located(typed: str, folder: Path) -> str:
     path = str(folder / os.path.expanduser(typed.replace("\\", "/")))  # noqa: PTH111 (Path's raises on ~nobody)
     if path.isascii():
         return path

@@ -111,14 +111,19 @@ def reading(file: Path) -> Iterator[None]:
             raise UserError(f"{file} is truncated, damaged or not DICOM ({error})") from None
 
 
+def is_marked_as_dicom(file: Path) -> bool:
+    from pydicom.misc import is_dicom
+
+    return is_dicom(file) or file.suffix.lower() in (".dcm", ".ima")
+
+
 def _header(file: Path) -> Any:
     """None for a stray file. One marked or named as DICOM never is: it may be a damaged slice at the stack's end."""
     from pydicom import dcmread
-    from pydicom.misc import is_dicom
 
     if not file.is_file() or file.name.startswith(".") or file.name.upper() == "DICOMDIR":
         return None
-    certain = is_dicom(file) or file.suffix.lower() in (".dcm", ".ima")
+    certain = is_marked_as_dicom(file)
     if not certain and file.suffix.lower() in _NOT_IMAGES:
         return None
     try:

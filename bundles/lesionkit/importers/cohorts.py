@@ -14,6 +14,7 @@ COHORTS = {
     "prostatex": "prostatex:PROSTATEX",
     "pi-cai": "picai:PICAI",
     "folder": "folder:FOLDER",
+    "dicom": "pacs.importer:DICOM",
 }
 """The name that users type, then a module of this package and the `Importer` in it."""
 

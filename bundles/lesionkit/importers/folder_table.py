@@ -6,21 +6,30 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from lesionkit.cohort.columns import COLUMN_SPELLINGS
 from lesionkit.cohort.manifest import refuse_possible_patients
 from lesionkit.cohort.patients import ambiguous_ids, patient_key, require_patient
+from lesionkit.cohort.tables import Table
 from lesionkit.errors import UserError, listing
 from lesionkit.importers.column_names import LabelColumns
-from lesionkit.importers.records import TableRow, find_tables, records_of
+from lesionkit.importers.records import ColumnPlaces, TableRow, find_tables, records_of
 from lesionkit.importers.survey import ImportRequest
+from lesionkit.spec.declaration import POINT_COLUMNS
+
+COPIED = (*POINT_COLUMNS, "mask_value", "split", "fold")
 
 
-def read_own_tables(request: ImportRequest) -> list[TableRow]:
+def own_tables(request: ImportRequest, keys: Sequence[str]) -> list[tuple[Table, ColumnPlaces]]:
     """The patient's and the split's columns are found as a manifest's are."""
     columns = dict(request.columns)
     own = {"patient_id": columns.pop("patient_id")} if LabelColumns((), columns).each_case_is_a_patient else {}
     found = []
-    for table, places in find_tables(request.tables, "case_id", [COLUMN_SPELLINGS["case_id"], "id"], columns):
+    for table, places in find_tables(request.tables, "case_id", keys, columns):
         chosen = {name: table.header[places[name]] for name in {"case_id", *columns} & places.keys()}
         places.pop("patient_id", None)
         found.append((table, LabelColumns((), chosen | own).places(table) | places))
+    return found
+
+
+def read_own_tables(request: ImportRequest) -> list[TableRow]:
+    found = own_tables(request, [COLUMN_SPELLINGS["case_id"], "id"])
     if not any("patient_id" in places for _, places in found):
         for table, places in found:
             read = {places[name] for name in places.keys() & LabelColumns(()).known.keys()}

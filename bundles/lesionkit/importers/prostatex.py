@@ -9,11 +9,9 @@ from lesionkit.errors import UserError
 from lesionkit.imaging.points import given_point
 from lesionkit.importers.prostate_links import split_off_links
 from lesionkit.importers.prostatex_series import DESCRIPTIONS, choose_series, series_by_patient
-from lesionkit.importers.records import TableRow, agreed, first_given, read_records
+from lesionkit.importers.records import SAME_POINT_MM, TableRow, agreed, first_given, read_records
 from lesionkit.importers.survey import Entry, Importer, ImportRequest, LeftOut, Survey
 from lesionkit.importers.tasks import PROSTATE_TASKS
-
-_SAME_POINT_MM = 0.1
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ def _findings(records: Sequence[TableRow]) -> dict[str, list[MarkedPoint]]:
     findings: dict[str, list[MarkedPoint]] = defaultdict(list)
     for record in records:
         point, known = _point(record), findings[record.cells["proxid"]]
-        if same := next((one for one in known if np.linalg.norm(one.point - point) < _SAME_POINT_MM), None):
+        if same := next((one for one in known if np.linalg.norm(one.point - point) < SAME_POINT_MM), None):
             same.records.append(record)
         else:
             known.append(MarkedPoint(point, [record]))

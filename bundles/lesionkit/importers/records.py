@@ -15,6 +15,7 @@ from lesionkit.spec.spelling import is_blank, tidy
 
 ColumnPlaces = dict[str, int]
 
+SAME_POINT_MM = 0.1
 CHOSEN_LABEL = "chosen label"
 """Among a row's cells, the one that --columns names as the label. No header is read as this."""
 _LABELS = ("idh", "diagnosis", "tumor_type", "significance", "risk")

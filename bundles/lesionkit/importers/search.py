@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from lesionkit.imaging.loading import VOLUME_SUFFIXES
@@ -13,17 +13,17 @@ VOLUME_SUFFIX = "(?:" + "|".join(map(re.escape, VOLUME_SUFFIXES)) + ")"
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+    return name.startswith(".") or name in ("__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 
 
 def is_volume(name: str) -> bool:
     return name.lower().endswith(VOLUME_SUFFIXES)
 
 
-def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+def walk(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[tuple[Path, list[str]]]:
     """Each folder in and under `folder`, with the names of its files, in order. Links are followed once."""
     visited = set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
+    for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:
             folders.clear()
             continue

@@ -12,7 +12,7 @@ from lesionkit.importers.search import VOLUME_SUFFIX
 Item = TypeVar("Item")
 
 _SEQUENCES = ("flair", "t2", "t1", "t1c", "adc")
-_OTHER_ENDINGS = {"dwi": ["hbv"]}
+_OTHER_ENDINGS = {"dwi": ["hbv", "bval"]}
 _AGENT = r"(ce|gd|gad\w*|km|mdc|con|[ck]ontrast\w*|enhanced|dotarem|clariscan|magnevist|omniscan|(multi|pro)hance)"
 _WITHOUT = r"(pre|non|no|un|without|wo|w o|ohne|vor|sans|sin|senza|zonder)"
 _EVENT = r"(op|operative|treatment|therapy|surgery|surgical|resection|biopsy|rt|radiation|proc\w*)"
@@ -63,6 +63,13 @@ def sequence_named(name: str, agent: bool = False, adc: bool = False, sequences:
 def names_a_scan(name: str) -> bool:
     """Whether it speaks of a sequence or a mask at all, doubtfully or not."""
     return not _meanings(_words(name)).isdisjoint((*_SEQUENCES, "mask"))
+
+
+def names_an_organ(name: str) -> bool:
+    """As a segment's name may, where it outlines no lesion."""
+    words = re.sub(r"\b(whole|entire|left|right|outline|contour|external|peripheral|transition\w*)\b", "", _words(name))
+    rest = _PATTERNS["mask"].sub("", _PATTERNS["anatomy"].sub("", words))
+    return "anatomy" in _meanings(words) and not re.search("[a-z]", rest)
 
 
 def by_column(names: Mapping[Item, str], sequences: Collection[str], case: str = "") -> dict[str, list[Item]]:

@@ -35,8 +35,9 @@ def lacking_lines(survey: Survey, optional_sequences: Sequence[str]) -> Iterator
 
 
 def left_out_lines(survey: Survey) -> Iterator[str]:
-    for reason, cases in survey.left_out.items():
-        detailed = any(case.endswith(")") for case in cases)
+    for reason, left_out in survey.left_out.items():
+        cases = [f"{one.case_id} ({one.detail})" if one.detail else one.case_id for one in left_out]
+        detailed = any(one.detail for one in left_out)
         yield f"Left out {len(cases)}, {reason}:" + (listing(cases, len(cases)) if detailed else f" {', '.join(cases)}")
 
 

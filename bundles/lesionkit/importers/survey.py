@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lesionkit.cohort.exclusions import Exclusion
+from lesionkit.importers.doubts import Doubt
 from lesionkit.importers.records import TableRow
 from lesionkit.importers.tasks import LabelSource
 
@@ -28,6 +30,10 @@ class ImportRequest:
     columns: Mapping[str, str] = field(default_factory=dict)
     optional_sequences: Sequence[str] = ()
     classes: Sequence[str] = ()
+    output: Path = Path("manifest.csv")
+    series: Sequence[Path] = ()
+    """Tables that choose series, in the place of the rules."""
+    keep_unmarked: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,17 +47,23 @@ class Entry:
     """The rows of the tables that are about it."""
     facts: Mapping[str, str] = field(default_factory=dict)
     """What is known with no table, under the tables' column names."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Clinical cells from the scans' headers. They fill in what the tables leave blank."""
 
 
 @dataclass
 class Survey:
     records: Sequence[TableRow]
     entries: list[Entry] = field(default_factory=list)
-    left_out: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    left_out: dict[str, list[Exclusion]] = field(default_factory=lambda: defaultdict(list))
+    """By reason."""
     notes: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    series_lists: dict[Path, str] = field(default_factory=dict)
+    """The text of files that the entries name, to be written with the manifest."""
 
     def leave_out(self, case_id: str, why: LeftOut) -> None:
-        self.left_out[why.reason].append(f"{case_id} ({why.detail})" if why.detail else case_id)
+        self.left_out[why.reason].append(Exclusion(case_id, why.reason, why.detail))
 
 
 @dataclass(frozen=True)
@@ -60,7 +72,7 @@ class Importer:
     tasks: Sequence[str]
     """The first is the default."""
     example: str
-    """One of its files, for when none is found."""
+    """One of its files, for when none is found. Blank if their names do not matter."""
     label_tables: str
     """Where its labels are, for when none is found."""
     options: Sequence[str] = ()

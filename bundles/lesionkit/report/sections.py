@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from lesionkit.cohort.case import Case
+from lesionkit.cohort.exclusions import reason_in_full
 from lesionkit.cohort.groups import grouped
 from lesionkit.evaluation.summary import headline_scores
 from lesionkit.imaging.crop import unpack_outline
@@ -95,14 +96,20 @@ def cohort_section(content: ReportContent) -> Section:
             PageTable(["Split", "Training", "Validation", "Test"], by_split, "No patient is on two sides of a split")
         )
     excluded = list(content.metrics["excluded"].items())
+    text = [f"Cases of the manifest that were left out: {len(excluded)}."]
+    if stage := content.metrics.get("import"):
+        found = f"The import found {stage['found']} cases and left out {stage['left_out']}"
+        text.insert(0, f"{found}, so the manifest has {stage['in_manifest']}.")
+        tables.append(PageTable(["Reason", "Cases"], list(stage["reasons"].items()), "Left out at import, by reason"))
+        tables.append(_left_out("Left out at import", [(c["case_id"], reason_in_full(c)) for c in stage["excluded"]]))
     if excluded:
-        more = f": the first {_MOST_EXCLUSIONS} (metrics.json has all)" if len(excluded) > _MOST_EXCLUSIONS else ""
-        tables.append(
-            PageTable(
-                ["Case", "Reason"], excluded[:_MOST_EXCLUSIONS], f"Left out{more}", numeric=False, names_cases=True
-            )
-        )
-    return Section("Cohort", [f"Cases of the manifest that were left out: {len(excluded)}."], tables)
+        tables.append(_left_out("Left out", excluded))
+    return Section("Cohort", text, tables)
+
+
+def _left_out(title: str, cases: Sequence[tuple[str, str]]) -> PageTable:
+    more = f": the first {_MOST_EXCLUSIONS} (metrics.json has all)" if len(cases) > _MOST_EXCLUSIONS else ""
+    return PageTable(["Case", "Reason"], cases[:_MOST_EXCLUSIONS], title + more, numeric=False, names_cases=True)
 
 
 def learning_section(content: ReportContent, curves: Mapping[str, str]) -> list[Section]:

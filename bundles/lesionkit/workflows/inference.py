@@ -139,7 +139,7 @@ def _write_scores(session: Session, run: str, draft: Path, perturbed: pd.DataFra
         scores = without_scores(scores) | {"seen": scores}
     elif len(seen):
         scores["seen"] = results.scores_of(job, session.cases, seen, None)[0]
-    metrics = scores | _context(session, run, set(new["case_id"])) | {"excluded": excluded}
+    metrics = scores | _context(session, run, set(new["case_id"])) | results.exclusions(job, session.cases, excluded)
     metrics = results.write_scores(job, draft, metrics, table, None if new.empty else by_level)
     dataset = session.cohort.dataset
     results.write_report(job, draft, metrics, shown, dataset, model, predictions.embeddings, robustness=by_level)

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from lesionkit import findings
 from lesionkit.cohort.case import Case
+from lesionkit.cohort.exclusions import import_stage, reason_in_full
 from lesionkit.cohort.groups import grouped
 from lesionkit.errors import listing
 from lesionkit.evaluation.cautions import warn_of_scores
@@ -41,8 +42,16 @@ def require_accounted_for(cases: Sequence[Case], *lists: Collection[str]) -> Non
         raise RuntimeError(f"lesionkit has lost track of {len(lost)} case(s). Please report this:{listing(lost)}")
 
 
-def write_excluded(folder: Path, excluded: Mapping[str, str]) -> None:
-    write_csv(folder / EXCLUDED, pd.DataFrame(list(excluded.items()), columns=["case_id", "message"]))
+def exclusions(job: Job, cases: Sequence[Case], excluded: Mapping[str, str]) -> dict[str, Any]:
+    """The entries of metrics.json for the `excluded` among `cases`, and for what never reached the manifest."""
+    at_import = import_stage(job.settings.manifest, cases)
+    return {"excluded": excluded} | ({"import": at_import} if at_import else {})
+
+
+def write_excluded(folder: Path, metrics: Mapping[str, Any]) -> None:
+    rows = [(one["case_id"], reason_in_full(one), "import") for one in metrics.get("import", {}).get("excluded", ())]
+    rows += [(case_id, message, "study") for case_id, message in metrics["excluded"].items()]
+    write_csv(folder / EXCLUDED, pd.DataFrame(rows, columns=["case_id", "message", "stage"]))
 
 
 def with_case_columns(
@@ -94,7 +103,7 @@ def write_scores(
     if robustness is not None:
         write_csv(folder / ROBUSTNESS, robustness)
     write_csv(folder / PREDICTIONS, table)
-    write_excluded(folder, metrics["excluded"])
+    write_excluded(folder, metrics)
     complete = {
         **metrics,
         "classes": list(job.declaration.classes),

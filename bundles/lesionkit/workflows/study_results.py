@@ -39,14 +39,14 @@ def write_study(
         "run": run,
         "bundle": job.settings.bundle_name,
         "model": model.name,
-        "excluded": excluded,
+        **results.exclusions(job, cases, excluded),
     }
     with results.result_files(job, cases, results.OF_TRAINING).writing(run) as draft:
         write_csv(draft / results.SPLITS, splits)
         if tested:
             metrics, predicted = _write_scores(job, draft, metrics, cohort, fits, model, splits)
         else:
-            results.write_excluded(draft, excluded)
+            results.write_excluded(draft, metrics)
             metrics, predicted = metrics | {"cases": 0, "warnings": [one.text() for one in findings.so_far()]}, []
         results.require_accounted_for(cases, predicted, only_trained, excluded)
         write_json(scores_file(home, run), metrics)

@@ -1,0 +1,118 @@
+"""One volume of a DICOM series, and one file of outlines."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lesionkit.imaging.series_list import Member, read_members
+from lesionkit.imaging.volume import Volume
+from lesionkit.importers.pacs.headers import Slice, text_of
+from pydicom import Dataset
+
+
+@dataclass(frozen=True, eq=False)
+class DicomSeries:
+    header: Dataset
+    """That of its first file."""
+    slices: Sequence[Slice]
+    part: str = ""
+    """Which volume this is, if the series has several."""
+    unidentified: Sequence[Path] = ()
+    """Files beside it that name no series. They may be clutter, or its damaged slices."""
+
+    @property
+    def description(self) -> str:
+        return text_of(self.header, "SeriesDescription") or text_of(self.header, "ProtocolName")
+
+    @property
+    def number(self) -> str:
+        return self._with_part(text_of(self.header, "SeriesNumber"))
+
+    @property
+    def uid(self) -> str:
+        return self._with_part(self.header.SeriesInstanceUID)
+
+    @cached_property
+    def names(self) -> set[str]:
+        whole = (text_of(self.header, "SeriesNumber"), self.description, self.header.SeriesInstanceUID)
+        return {*whole, *map(self._with_part, whole)}
+
+    def _with_part(self, name: str) -> str:
+        return f"{name}:{self.part}" if self.part else name
+
+    @property
+    def kind(self) -> tuple[str, ...]:
+        """Its ImageType."""
+        return self.slices[0].traits.kind
+
+    @property
+    def files(self) -> list[Path]:
+        return list(dict.fromkeys(one.file for one in self.slices))
+
+    @property
+    def members(self) -> list[Member]:
+        frames: dict[tuple[Path, str], list[int]] = defaultdict(list)
+        for one in self.slices:
+            frames[one.file, one.instance] += [one.frame] if self.part and one.frame is not None else []
+        return [*(Member(*ids, own) for ids, own in frames.items()), *map(Member, self.unidentified)]
+
+    def __str__(self) -> str:
+        return f'series {self.number} "{self.description}" ({len(self.files)} files, UID {self.uid})'
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "number": self.number,
+            "description": self.description,
+            "series_uid": self.header.SeriesInstanceUID,
+            "study_uid": self.header.get("StudyInstanceUID"),
+            "files": len(self.files),
+        }
+
+    def read(self) -> Volume:
+        """The Deploy SDK's own reader overlooks a missing slice."""
+        return read_members(self.members, str(self))
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A DICOM SEG or RTSTRUCT. Its header is not kept, as contours are large."""
+
+    file: Path
+    uid: str
+    number: str
+    description: str
+    study: tuple[str, str]
+    """Its PatientID and StudyInstanceUID."""
+    segments: tuple[str, ...]
+    drawn_on: frozenset[str]
+    """The UIDs of series."""
+
+    @property
+    def names(self) -> set[str]:
+        return {self.number, self.description, self.uid, self.file.name}
+
+
+def study_key(header: Dataset) -> tuple[str, str]:
+    return text_of(header, "PatientID"), text_of(header, "StudyInstanceUID")
+
+
+def outline_of(file: Path, header: Dataset) -> Outline:
+    references = [*header.get("ReferencedSeriesSequence", ())]
+    for other_study in header.get("StudiesContainingOtherReferencedInstancesSequence", ()):
+        references += other_study.get("ReferencedSeriesSequence", ())
+    for frame in header.get("ReferencedFrameOfReferenceSequence", ()):
+        for study in frame.get("RTReferencedStudySequence", ()):
+            references += study.get("RTReferencedSeriesSequence", ())
+    segments = (*header.get("SegmentSequence", ()), *header.get("StructureSetROISequence", ()))
+    return Outline(
+        file,
+        text_of(header, "SOPInstanceUID"),
+        text_of(header, "SeriesNumber"),
+        text_of(header, "SeriesDescription") or text_of(header, "StructureSetLabel"),
+        study_key(header),
+        tuple(text_of(one, "SegmentLabel") or text_of(one, "ROIName") for one in segments),
+        frozenset(text_of(one, "SeriesInstanceUID") for one in references),
+    )
