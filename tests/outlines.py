@@ -34,10 +34,10 @@ def write_seg(path, files, segments, kind="BINARY", **options):
     return str(path)
 
 
-def _item(**values):
-    item = Dataset()
-    item.update(values)
-    return item
+def item(**values):
+    one = Dataset()
+    one.update(values)
+    return one
 
 
 def write_rtstruct(path, source, rois, kind="CLOSED_PLANAR"):
@@ -45,25 +45,25 @@ def write_rtstruct(path, source, rois, kind="CLOSED_PLANAR"):
     scan = dcmread(source)
     frame, studies = (
         scan.FrameOfReferenceUID,
-        [_item(RTReferencedSeriesSequence=[_item(SeriesInstanceUID=scan.SeriesInstanceUID)])],
+        [item(RTReferencedSeriesSequence=[item(SeriesInstanceUID=scan.SeriesInstanceUID)])],
     )
 
     def contour(points):
-        return _item(ContourGeometricType=kind, ContourData=[f"{mm:.3f}" for mm in (points * FLIP).ravel()])
+        return item(ContourGeometricType=kind, ContourData=[f"{mm:.3f}" for mm in (points * FLIP).ravel()])
 
-    file = _item(
+    file = item(
         SOPClassUID=RTStructureSetStorage,
         SOPInstanceUID=generate_uid(),
         Modality="RTSTRUCT",
         StudyInstanceUID=scan.StudyInstanceUID,
         SeriesInstanceUID=generate_uid(),
-        ReferencedFrameOfReferenceSequence=[_item(FrameOfReferenceUID=frame, RTReferencedStudySequence=studies)],
+        ReferencedFrameOfReferenceSequence=[item(FrameOfReferenceUID=frame, RTReferencedStudySequence=studies)],
         StructureSetROISequence=[
-            _item(ROINumber=number, ROIName=name, ReferencedFrameOfReferenceUID=frame)
+            item(ROINumber=number, ROIName=name, ReferencedFrameOfReferenceUID=frame)
             for number, name in enumerate(rois, start=1)
         ],
         ROIContourSequence=[
-            _item(ReferencedROINumber=number, ContourSequence=list(map(contour, contours)))
+            item(ReferencedROINumber=number, ContourSequence=list(map(contour, contours)))
             for number, contours in enumerate(rois.values(), start=1)
         ][::-1],
     )

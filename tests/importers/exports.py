@@ -5,19 +5,13 @@ import itertools
 import numpy as np
 from lesionkit.importers.build import build_manifest
 from pydicom import dcmread
-from pydicom.dataset import Dataset
 from pydicom.uid import RTStructureSetStorage, SegmentationStorage, generate_uid
 
 from tests.dicom import edit, write_series
 from tests.importers.trees import rows_of
+from tests.outlines import item
 
 AFFINE = np.diag([0.5, 0.5, 3, 1])
-
-
-def item(**values):
-    one = Dataset()
-    one.update(values)
-    return one
 
 
 class FlatExport:

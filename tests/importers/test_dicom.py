@@ -5,15 +5,16 @@ import pytest
 from lesionkit.cohort.case import Case
 from lesionkit.errors import UserError
 from lesionkit.imaging.cache import CropCache
-from lesionkit.imaging.loading import read_volume
+from lesionkit.imaging.loading import LoadImagesd, read_volume
 from lesionkit.importers.build import build_manifest
 from pydicom import dcmread
 from pydicom.uid import BasicTextSRStorage, SecondaryCaptureImageStorage, generate_uid
 
 from tests.dicom import edit, write_enhanced
 from tests.helpers import sample_data
-from tests.importers.exports import FlatExport, item
-from tests.importers.trees import rows_of, written
+from tests.importers.exports import FlatExport
+from tests.importers.trees import cases_of, rows_of, written
+from tests.outlines import item, write_markups, write_seg
 
 DWI = {"sequences": ["t2", "dwi"]}
 
@@ -286,6 +287,18 @@ def test_a_studys_outline_is_its_mask(export, typed):
     choice = typed("patient_id,sequence,series", "C,mask,301", name="series.csv")
     rows = export.imported(table, series=[choice], keep_unmarked=True)
     assert (rows["C"]["mask"], rows["F"]["mask"]) == (readers[1].name, "")
+
+
+def test_a_whole_seg_and_a_file_of_markups_are_read_through_the_manifest(export, typed, tmp_path):
+    inside = np.pad(np.ones((2, 2, 1)), ((1, 2), (1, 1), (1, 1)))
+    write_seg(export.folder / "outline", export.prostate("A")[:3], {"Gland": np.ones((5, 4, 3)), "Lesion": inside})
+    export.prostate("B")
+    write_markups(tmp_path / "b.mrk.json", {"F-1": (1.0, 1.0, 3.0)})
+    export.imported(typed("id,mask_value,point_ras", "A,lesion,", "B,,b.mrk.json"))
+    cases = cases_of(export.folder / "manifest.csv", "significance")
+    outlined, marked = (LoadImagesd(["t2", "adc"])(cases[name].inputs) for name in ("A", "B_1"))
+    assert outlined["mask"].sum() == inside.sum()
+    np.testing.assert_allclose(marked["point_ras"], [1, 1, 3])
 
 
 def test_a_flat_copy_of_prostatex_gives_the_same_scans(tmp_path, typed):

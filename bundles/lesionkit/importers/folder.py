@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lesionkit.errors import listing
-from lesionkit.importers.folder_table import COPIED, by_case, patients_of, read_own_tables
-from lesionkit.importers.records import agreed
+from lesionkit.importers.folder_table import by_case, copied_cells, patients_of, read_own_tables
 from lesionkit.importers.search import is_hidden, is_volume, one_each, walk
 from lesionkit.importers.series_names import by_column
 from lesionkit.importers.survey import Entry, Importer, ImportRequest, LeftOut, Survey
@@ -22,7 +21,7 @@ def _survey(request: ImportRequest) -> Survey:
     patients = patients_of({case: rows for case, rows in records.items() if case in folders})
     names_patients = any("patient_id" in record.cells for record in survey.records)
     for case, folder in folders.items():
-        copied = {column: agreed(records.get(case, []), column) for column in COPIED}
+        copied = copied_cells(records.get(case, []))
         try:
             files = _files(folder, request, has_point=any(copied[column] for column in POINT_COLUMNS))
             if names_patients and case not in patients:

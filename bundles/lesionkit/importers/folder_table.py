@@ -2,18 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 
 from lesionkit.cohort.columns import COLUMN_SPELLINGS
-from lesionkit.cohort.manifest import refuse_possible_patients
+from lesionkit.cohort.manifest import located, refuse_possible_patients
 from lesionkit.cohort.patients import ambiguous_ids, patient_key, require_patient
 from lesionkit.cohort.tables import Table
 from lesionkit.errors import UserError, listing
 from lesionkit.importers.column_names import LabelColumns
-from lesionkit.importers.records import ColumnPlaces, TableRow, find_tables, records_of
+from lesionkit.importers.records import ColumnPlaces, TableRow, agreed, find_tables, records_of
 from lesionkit.importers.survey import ImportRequest
-from lesionkit.spec.declaration import POINT_COLUMNS
+from lesionkit.spec.declaration import POINT_COLUMNS, is_markups
 
-COPIED = (*POINT_COLUMNS, "mask_value", "split", "fold")
+_COPIED = (*POINT_COLUMNS, "mask_value", "split", "fold")
 
 
 def own_tables(request: ImportRequest, keys: Sequence[str]) -> list[tuple[Table, ColumnPlaces]]:
@@ -38,6 +39,20 @@ def read_own_tables(request: ImportRequest) -> list[TableRow]:
             }
             refuse_possible_patients(table, unused, table.column(places["case_id"]))
     return records_of(found, "case_id")
+
+
+def copied_cells(records: Sequence[TableRow]) -> dict[str, str | Path]:
+    """What the rows say of a case's lesion and split. A file of markups is named from its table's folder."""
+    cells: dict[str, str | Path] = {column: agreed(records, column) for column in _COPIED}
+    for record in records:
+        for column in POINT_COLUMNS:
+            if is_markups(cell := record.cells.get(column, "")):
+                cells[column] = file_named(cell, record)
+    return cells
+
+
+def file_named(cell: str, record: TableRow) -> Path:
+    return Path(located(cell, record.table.parent)).resolve()
 
 
 def by_case(records: Sequence[TableRow], folders: Collection[str]) -> dict[str, list[TableRow]]:

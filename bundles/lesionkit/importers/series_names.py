@@ -65,13 +65,6 @@ def names_a_scan(name: str) -> bool:
     return not _meanings(_words(name)).isdisjoint((*_SEQUENCES, "mask"))
 
 
-def names_an_organ(name: str) -> bool:
-    """As a segment's name may, where it outlines no lesion."""
-    words = re.sub(r"\b(whole|entire|left|right|outline|contour|external|peripheral|transition\w*)\b", "", _words(name))
-    rest = _PATTERNS["mask"].sub("", _PATTERNS["anatomy"].sub("", words))
-    return "anatomy" in _meanings(words) and not re.search("[a-z]", rest)
-
-
 def by_column(names: Mapping[Item, str], sequences: Collection[str], case: str = "") -> dict[str, list[Item]]:
     """The candidates for each of `sequences`, and for `mask`, among the files of one case."""
     # The case's own name goes first, because it may hold a word such as T1, for a time point.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
+from lesionkit.imaging.outlines.names import Named
 from lesionkit.imaging.outlines.segment import Segment, joined
 from lesionkit.imaging.volume import Volume
 from nibabel.affines import apply_affine
@@ -23,7 +24,7 @@ _LEAST_INNER = 0.1  # A smaller share of an outline that is not named as a lesio
 _SAMPLED_VOXELS = 20_000
 
 
-def _says(segment: Segment, words: str) -> bool:
+def _says(segment: Named, words: str) -> bool:
     found = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", segment.name).casefold())
     return any(re.fullmatch(words, word) for word in found)
 
@@ -32,7 +33,7 @@ def is_named_lesion(segment: Segment) -> bool:
     return _says(segment, f"{_PART}|{_LESION}")
 
 
-def is_named_no_lesion(segment: Segment) -> bool:
+def is_named_no_lesion(segment: Named) -> bool:
     """An organ, or a margin round the lesion. `Prostate lesion` is a lesion, and `Whole gland` is not."""
     return _says(segment, _NEVER) or (_says(segment, _ANATOMY) and not _says(segment, _LESION))
 

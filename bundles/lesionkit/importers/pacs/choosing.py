@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import cast
 
-from lesionkit.cohort.cells import whole_number
+from lesionkit.errors import UserError
+from lesionkit.imaging.outlines.names import listed, named_by
+from lesionkit.imaging.outlines.nesting import is_named_no_lesion
 from lesionkit.importers.doubts import Doubt
 from lesionkit.importers.pacs.headers import text_of
 from lesionkit.importers.pacs.overrides import MASK, STUDY, Candidate, Overrides
 from lesionkit.importers.pacs.rules import candidates_for, differ, is_picture
 from lesionkit.importers.pacs.series import DicomSeries, Outline
 from lesionkit.importers.pacs.studies import Study
-from lesionkit.importers.series_names import names_an_organ
 from lesionkit.importers.survey import ImportRequest, LeftOut
-from lesionkit.spec.spelling import tidy
 
 
 class Chooser:
@@ -59,14 +59,13 @@ class Chooser:
     def outline(self, study: Study, mask_value: str, has_point: bool) -> Outline | None:
         named = self.overrides.named(study).get(MASK)
         found = study.outlines if named is None else cast(list[Outline], named)
-        segments = {tidy(word) for word in (mask_value, *mask_value.split(",")) if whole_number(word) is None} - {""}
-        if segments and len(found) > 1:
-            found = [one for one in found if not segments.isdisjoint(map(tidy, one.segments))] or found
+        if mask_value:
+            found = [one for one in found if _has_segments(one, mask_value)] or found
         if named is None and not mask_value:
-            lesions = [one for one in found if not (one.segments and all(map(names_an_organ, one.segments)))]
+            lesions = [one for one in found if not (one.segments and all(map(is_named_no_lesion, one.segments)))]
             if found and not lesions and not has_point:
-                self._doubt(study, MASK, found, "its segments are named after organs")
-                raise LeftOut("the only mask seems to outline an organ")
+                self._doubt(study, MASK, found, "no segment is named as a lesion would be")
+                raise LeftOut("the only mask seems to outline no lesion")
             found = lesions
         if len(found) > 1:
             self._doubt(study, MASK, found, "several masks fit")
@@ -88,10 +87,17 @@ class Chooser:
             self.doubts[Doubt(*ids, name, "", one.description, _about(one, study), why)] = None
 
 
+def _has_segments(outline: Outline, mask_value: str) -> bool:
+    try:
+        return bool(named_by(mask_value, outline.segments, outline.file.name))
+    except UserError:
+        return False
+
+
 def _about(one: Candidate, study: Study) -> str:
     """What helps to choose."""
     if isinstance(one, Outline):
-        return f"{one.file.name}, with the segments {', '.join(one.segments)}"
+        return f"{one.file.name}, with the segments {listed(one.segments)}"
     time = text_of(one.header, "SeriesTime")
     has_mask = any(one.header.SeriesInstanceUID in outline.drawn_on for outline in study.outlines)
     facts = [

@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from lesionkit.cohort.manifest import located
 from lesionkit.errors import UserError, listing
-from lesionkit.importers.folder_table import COPIED, patients_of
+from lesionkit.importers.folder_table import copied_cells, file_named, patients_of
 from lesionkit.importers.pacs.cells import SeriesPlaces
 from lesionkit.importers.pacs.choosing import Chooser
 from lesionkit.importers.pacs.export import Export, files_under, read_export
@@ -15,7 +15,7 @@ from lesionkit.importers.pacs.joining import Row, joined, lesions_of, read_table
 from lesionkit.importers.pacs.overrides import Overrides, read_overrides
 from lesionkit.importers.pacs.rules import is_picture
 from lesionkit.importers.pacs.studies import Studies, Study
-from lesionkit.importers.records import agreed
+from lesionkit.importers.records import TableRow
 from lesionkit.importers.survey import Entry, Importer, ImportRequest, LeftOut, Survey
 from lesionkit.importers.tasks import TASKS
 from lesionkit.spec.declaration import LESION_PLACES, POINT_COLUMNS
@@ -122,11 +122,9 @@ class _Cases:
         if not patient:
             raise LeftOut("no table says who the patient is" if study.patient else "the headers name no patient")
         records = [row.record for row in rows]
-        cells: dict[str, str | Path] = {
-            column: agreed(records, column) for column in COPIED if column not in POINT_COLUMNS
-        }
         marked = next((row for row in rows if row.point is not None), None)
-        cells |= {column: marked.cell(column) if marked else "" for column in POINT_COLUMNS}
+        # The tables' points are the same place, however each is spelled, so the first stands for all.
+        cells = copied_cells([r.record if r is marked else _without_point(r.record) for r in rows])
         try:
             mask = self._mask(study, rows, str(cells["mask_value"]), marked is not None)
         finally:  # So that one run lists the doubts about both.
@@ -137,7 +135,7 @@ class _Cases:
         return Entry(case_id, patient, cells | ({"mask": mask} if mask else {}), records, headers=study.clinical())
 
     def _mask(self, study: Study, rows: Sequence[Row], mask_value: str, has_point: bool) -> Path | None:
-        given = {Path(located(row.mask, row.record.table.parent)).resolve() for row in rows if row.mask}
+        given = {file_named(row.mask, row.record) for row in rows if row.mask}
         if len(given) > 1:
             raise LeftOut("the tables name different masks")
         if given:
@@ -148,6 +146,10 @@ class _Cases:
         if mask_value and not outline and not has_point:
             raise LeftOut("no mask")
         return outline.file if outline else None
+
+
+def _without_point(record: TableRow) -> TableRow:
+    return replace(record, cells={name: cell for name, cell in record.cells.items() if name not in POINT_COLUMNS})
 
 
 def _leave_out_unmarked(survey: Survey, keep: bool) -> None:

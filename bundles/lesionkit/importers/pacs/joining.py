@@ -9,12 +9,13 @@ import numpy as np
 from lesionkit.cohort.columns import COLUMN_SPELLINGS, SECOND_CHOICES, headed
 from lesionkit.cohort.tables import plain_name
 from lesionkit.errors import UserError
+from lesionkit.imaging.outlines.reading import with_marked_point
 from lesionkit.imaging.points import given_point
-from lesionkit.importers.folder_table import own_tables
+from lesionkit.importers.folder_table import copied_cells, own_tables
 from lesionkit.importers.pacs.studies import Studies, Study
 from lesionkit.importers.records import SAME_POINT_MM, TableRow, meaning, records_of
 from lesionkit.importers.survey import ImportRequest
-from lesionkit.spec.declaration import POINT_COLUMNS
+from lesionkit.spec.declaration import LESION_COLUMNS
 from lesionkit.spec.spelling import is_blank
 
 _DICOM_ID, _STUDY_DATE = "dicom_id", "study_date"
@@ -55,9 +56,19 @@ class Row:
 
 
 def read_tables(request: ImportRequest) -> list[TableRow]:
-    typed = [re.escape(plain_name(request.columns[n])) for n in (_DICOM_ID, "patient_id") if n in request.columns]
+    def typed(name: str) -> list[str]:
+        return [re.escape(plain_name(request.columns[name]))] if name in request.columns else []
+
     patients = [COLUMN_SPELLINGS["patient_id"], SECOND_CHOICES["patient_id"]]
-    keys = [COLUMN_SPELLINGS["case_id"], *typed, "id", _DICOM_ID, *patients, _STUDY_IDS]
+    keys = [
+        COLUMN_SPELLINGS["case_id"],
+        *typed("patient_id"),
+        "id",
+        *patients,
+        *typed(_DICOM_ID),
+        _DICOM_ID,
+        _STUDY_IDS,
+    ]
     ours = {name: header for name, header in request.columns.items() if name in (_DICOM_ID, _STUDY_DATE)}
     others = {name: header for name, header in request.columns.items() if name not in ours}
     tables = own_tables(replace(request, columns=others), keys)
@@ -111,7 +122,8 @@ def _row(record: TableRow, key: str, studies: Studies) -> Row:
         if (re.fullmatch(_STUDY, column) and not is_blank(cell)) or (column == "study" and cell[:1].isdigit()):
             found = [study for study in found if study.is_called(cell)]
     try:
-        point = given_point({name: cells[name] for name in POINT_COLUMNS if not is_blank(cells.get(name, ""))})
+        places = {name: cell for name, cell in copied_cells([record]).items() if name in LESION_COLUMNS and cell}
+        point = given_point(with_marked_point(places))
     except UserError as error:
         raise UserError(f"{record.place}: {error}.") from None
     patient = cells.get("patient_id")

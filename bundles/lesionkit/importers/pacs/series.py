@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lesionkit.imaging.series_list import Member, read_members
 from lesionkit.imaging.volume import Volume
@@ -76,6 +76,11 @@ class DicomSeries:
         return read_members(self.members, str(self))
 
 
+class SegmentName(NamedTuple):
+    number: int
+    name: str
+
+
 @dataclass(frozen=True)
 class Outline:
     """A DICOM SEG or RTSTRUCT. Its header is not kept, as contours are large."""
@@ -86,7 +91,7 @@ class Outline:
     description: str
     study: tuple[str, str]
     """Its PatientID and StudyInstanceUID."""
-    segments: tuple[str, ...]
+    segments: tuple[SegmentName, ...]
     drawn_on: frozenset[str]
     """The UIDs of series."""
 
@@ -97,6 +102,11 @@ class Outline:
 
 def study_key(header: Dataset) -> tuple[str, str]:
     return text_of(header, "PatientID"), text_of(header, "StudyInstanceUID")
+
+
+def _segment_name(item: Dataset) -> SegmentName:
+    number = item.get("SegmentNumber") or item.get("ROINumber") or 0
+    return SegmentName(int(number), text_of(item, "SegmentLabel") or text_of(item, "ROIName"))
 
 
 def outline_of(file: Path, header: Dataset) -> Outline:
@@ -113,6 +123,6 @@ def outline_of(file: Path, header: Dataset) -> Outline:
         text_of(header, "SeriesNumber"),
         text_of(header, "SeriesDescription") or text_of(header, "StructureSetLabel"),
         study_key(header),
-        tuple(text_of(one, "SegmentLabel") or text_of(one, "ROIName") for one in segments),
+        tuple(map(_segment_name, segments)),
         frozenset(text_of(one, "SeriesInstanceUID") for one in references),
     )
