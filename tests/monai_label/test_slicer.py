@@ -7,6 +7,7 @@ from scipy import ndimage
 from tests.helpers import BRAIN, IDH, STAGE1, STAGE2
 from tests.monai_label.cases import CLASSIFIERS, LIVE, case_folder, same, stacked
 from tests.monai_label.plugin import Plugin
+from tests.outlines import write_slicer_segments
 
 pytestmark = LIVE
 
@@ -65,6 +66,15 @@ def test_a_new_case_is_drawn_submitted_and_classified(plugin, server, folder, ca
     plugin.segments["lesion"] = mask
     plugin.run("stored_mask")
     plugin.submit()
+    assert plugin.run(f"{IDH}_answer")["probabilities"] == same(by_runner()[1])
+
+
+def test_a_mask_may_be_submitted_as_slicers_own_file(plugin, folder, case, by_runner):
+    plugin.next_sample(image=folder(IDH, *BRAIN))
+    mask = mask_of(case())
+    segments = {"lesion": np.zeros_like(mask), "mutant": mask, "code_0": np.roll(mask, 9, axis=0)}
+    path = write_slicer_segments(plugin.folder / "drawn.seg.nrrd", segments, plugin.volume.affine, True)
+    plugin.client.save_label(plugin.sample["id"], str(path), params={"label_info": [{"name": n} for n in segments]})
     assert plugin.run(f"{IDH}_answer")["probabilities"] == same(by_runner()[1])
 
 

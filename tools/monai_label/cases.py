@@ -17,7 +17,7 @@ from monailabel.interfaces.datastore import DefaultLabelTag
 from tools.monai_label.datastore import CaseDatastore
 from tools.monai_label.file_names import candidates
 from tools.monai_label.places import Places
-from tools.monai_label.segments import SUBMITTED_SEGMENTS
+from tools.monai_label.segments import SUBMITTED_SEGMENTS, submitted_value
 
 Scan = Path | Volume
 """A file, or one channel of a 4D file."""
@@ -57,8 +57,8 @@ def bind_case(
     if isinstance(source, str) and datastore.holds(source):
         # Only a final label is a mask: a code map from stage 1 may be stored under another tag.
         info, stored_mask = datastore.get_image_info(source), datastore.get_label_uri(source, DefaultLabelTag.FINAL)
-        if SUBMITTED_SEGMENTS in datastore.get_label_info(source, DefaultLabelTag.FINAL):
-            info.pop("mask_value", None)  # It was for an earlier mask. Slicer numbers the segments its own way.
+        if segments := datastore.get_label_info(source, DefaultLabelTag.FINAL).get(SUBMITTED_SEGMENTS):
+            info["mask_value"] = submitted_value(Path(stored_mask), segments)  # The stored one was for another mask.
         source = datastore.image_path(source)
     order = request.get("sequences") or info.get("sequences") or takes.sequences
     found = _files(source, sequences, order, datastore.places)

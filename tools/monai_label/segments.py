@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 from lesionkit.errors import UserError
-from lesionkit.imaging.loading import read_volume
+from lesionkit.imaging.outlines.reading import read_mask
+from lesionkit.imaging.outlines.slicer import segment_places
+from lesionkit.imaging.text_headers import nrrd_fields
 
 from tools.monai_label.served_bundle import ServedBundle
 
 LESION = "lesion"
 SUBMITTED_SEGMENTS = "label_info"
 """In a label's info, where 3D Slicer lists the segments that it exported."""
+_CODE = re.compile(r"code_\d+")
 
 
 def lesion_segments(served: Iterable[ServedBundle]) -> dict[str, int]:
@@ -27,14 +30,25 @@ def code_segments(codes: int) -> dict[str, int]:
     return {f"code_{code}": code + 1 for code in range(codes)}
 
 
+def submitted_value(label: Path, segments: object) -> str | None:
+    """The `mask_value` of what Slicer submitted. A .seg.nrrd names its segments, and in a label map all count."""
+    if not segment_places(nrrd_fields(label)):
+        return None
+    return ",".join(name for name in _names(segments) if not _CODE.fullmatch(name)) or None
+
+
 def require_lesion_alone(label: Path, info: Mapping[str, Any]) -> None:
     """Slicer submits all its segments, numbered in their order, and they would take the place of the case's mask."""
-    segments = info.get(SUBMITTED_SEGMENTS)
-    if not isinstance(segments, list) or label.name.endswith(".seg.nrrd"):
+    if not (names := _names(segments := info.get(SUBMITTED_SEGMENTS))):
         return
-    names = {value: str(one.get("name")) for value, one in enumerate(segments, start=1) if isinstance(one, dict)}
-    data = read_volume(label).data
+    mask_value = submitted_value(label, segments)
+    data = read_mask(label, {}, mask_value)[0].data
     if not data.any():
         raise UserError(f"Nothing is drawn, so nothing was stored. Draw in the segment {LESION}, and submit again.")
-    if any(re.fullmatch(r"code_\d+", names.get(value, "")) for value in np.unique(data[data > 0]).tolist()):
+    codes = [value for value, name in enumerate(names, start=1) if _CODE.fullmatch(name)]
+    if not mask_value and np.isin(data[data > 0], codes).any():
         raise UserError("The code map is no mask, so nothing was stored. Remove the code_ segments, and submit again.")
+
+
+def _names(segments: object) -> list[str]:
+    return [str(one.get("name")) for one in segments if isinstance(one, dict)] if isinstance(segments, list) else []

@@ -70,7 +70,7 @@ def with_mask_origins(cases: Sequence[Case], classes: Sequence[str]) -> list[Cas
     warn(
         f"A segmentation model drew the masks of {len(made)} of {len(cases)} case(s), and "
         f"{list(origins.values()).count(CORRECTED)} of those were changed since. Look at each on its scan.",
-        (f"{case.case_id}: {case.inputs['mask']}" for case in made),
+        (f"{case.case_id}: {origins[case.case_id]}" for case in made),
     )
     alone = as_predictor(masked, [str(bool(origins[case.case_id])) for case in masked], classes) if classes else None
     if alone and alone["predicts_label"]:
