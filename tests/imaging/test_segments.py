@@ -59,7 +59,10 @@ NAMED = segments(dict.fromkeys(["Tumor", "Edema, left", "Lesion 2", "7", "2", "Ã
     ("given", "numbers"),
     [
         *((form, [1]) for form in ("Tumor", " TUMOR ", 1, 1.0, "1.0", "1,0", "#1", np.int64(1), ["tumor"])),
-        *((form, [1, 3]) for form in ("1,3", "1 3", "[1, 3]", [1, "lesion 2"], "tumor; Lesion_2", "['Tumor', 3]")),
+        *(
+            (form, [1, 3])
+            for form in ("1,3", "1,3,40", "1 3", "[1, 3]", [1, "lesion 2"], "tumor; Lesion_2", "['Tumor', 3]")
+        ),
         *(("edema,left", [2]), ("Edema, left, tumor", [1, 2]), ("edema, tumor", [1, 7]), ("#2", [2])),
         *(("O\u0308DEM", [6]), ("Twin", [9])),
     ],
@@ -74,7 +77,7 @@ def test_mask_value_takes_names_and_numbers(given, numbers):
         ("2", "could be any of"),
         ("TWIN", "as in #8"),
         ("tumor,core", "'core'. It has 1 \"Tumor\""),
-        (0, "'0'"),
+        (0, "nothing"),
         ("[]", "nothing"),
     ],
 )
@@ -111,6 +114,11 @@ def test_segments_that_nest_are_one_lesion(arrays):
 def test_other_segments_are_refused_and_listed(arrays):
     with pytest.raises(UserError, match='1 "{}", 2 "{}". Give'.format(*arrays)):
         chosen_mask("it", segments(arrays), None, None)
+
+
+def test_a_lone_organ_is_taken_with_a_note_unless_it_is_named():
+    for given, count in ((None, 1), ("prostate", 0)):
+        assert len(chosen_mask("it", segments({"Prostate": ball(9)}), given, None).notes) == count
 
 
 def test_a_point_chooses_among_lesions():

@@ -1,10 +1,13 @@
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from lesionkit.errors import UserError
 
+from tests.dicom import write_series
 from tests.importers.trees import imported, labels_of, touch, tree, written
+from tests.outlines import write_markups, write_rtstruct
 
 
 def test_a_private_brain_cohort(tmp_path):
@@ -100,3 +103,12 @@ def test_a_chosen_sheet_and_label(tmp_path):
             )
     cases, _ = imported("folder", cohort(tmp_path, "a"), Path(f"{book}#New"), columns="{case_id:Scan,label:Sequenced}")
     assert labels_of(cases) == {"a": "mutant"}
+
+
+def test_an_outline_or_markups_of_any_name_is_the_mask(tmp_path):
+    cohort = tree(tmp_path / "cohort", "ab", "{case}/{word}.nii", "t2 adc")
+    scan = write_series(tmp_path / "scan", np.ones((4, 4, 1)), np.eye(4))[0]
+    points = [write_markups(cohort / case / "F.mrk.json", {"F": (1, 2, 3)}) for case in "ab"]
+    outline = write_rtstruct(cohort / "a/RS1", scan, {"GTV": []})
+    cases, _ = imported("folder", cohort, written(tmp_path / "t.csv", "case_id,label", "a,low", "b,high"), task="risk")
+    assert [Path(case.inputs["mask"]).resolve() for case in cases.values()] == [Path(outline), Path(points[1])]

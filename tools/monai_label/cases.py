@@ -8,6 +8,7 @@ from typing import Any
 from lesionkit.cohort.columns import column_name
 from lesionkit.errors import UserError
 from lesionkit.imaging.loading import as_tensor, read_volume
+from lesionkit.imaging.outlines.search import lesion_files
 from lesionkit.imaging.volume import Volume
 from lesionkit.importers.series_names import names_a_scan
 from lesionkit.shipping.description import inputs_in_words
@@ -112,7 +113,8 @@ def _files(source: Any, sequences: Sequence[str], order: Any, places: Places) ->
     if not source or not (path := places.allowed(source)).exists():
         raise UserError(f"There is no image {source!r} in the studies, nor a session of that name.")
     if path.is_dir():
-        return candidates(path.iterdir(), sequences, path.name)
+        found = candidates(paths := sorted(path.iterdir()), sequences, path.name)
+        return found if "mask" in found or not (outlines := lesion_files(paths)) else found | {"mask": outlines}
     return {name: [channel] for name, channel in _channels(path, _names(order)).items()}
 
 

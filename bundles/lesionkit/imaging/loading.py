@@ -101,8 +101,8 @@ class LoadImagesd(Transform):
             scans = {key: as_volume(result[key], key) for key in self.keys if result.get(key) is not None}
             point = given_point(result)
             with _column("mask"):
-                mask, result["mask_value"] = read_mask(result["mask"], scans, result.get("mask_value"), point)
-            result["mask"] = as_tensor(mask)
+                mask, labels = read_mask(result["mask"], scans, result.pop("mask_value", None), point)
+            result |= {"mask": as_tensor(mask)} | ({} if labels is None else {"mask_value": labels})
         return {key: result[key] for key in self.keys if key in result} | result
 
     def _sequences_in(self, image: Any) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lesionkit.errors import listing
+from lesionkit.imaging.outlines.search import lesion_files
 from lesionkit.importers.folder_table import by_case, copied_cells, patients_of, read_own_tables
 from lesionkit.importers.search import is_hidden, is_volume, one_each, walk
 from lesionkit.importers.series_names import by_column
@@ -45,6 +46,7 @@ def _survey(request: ImportRequest) -> Survey:
 def _files(folder: Path, request: ImportRequest, has_point: bool) -> dict[str, Path]:
     names = {path: path.name for path in _scans(folder)}
     found = by_column(names, request.sequences, folder.name)
+    found["mask"] = found["mask"] or ([] if has_point else lesion_files(sorted(folder.iterdir())))
     is_prostate = request.task.sequences == PROSTATE or {*BRAIN, *PROSTATE} & {*request.sequences} == {*PROSTATE}
     try:
         return one_each(found, [*request.optional_sequences, *(["mask"] if is_prostate and has_point else [])])

@@ -49,7 +49,8 @@ def _in_text(text: str, items: Sequence[Item], file: str) -> Iterator[Item]:
         for count in range(min(longest, len(pieces)), 0, -1):
             if found := _called(",".join(pieces[:count]), items, file, may_be_numbers=count == 1):
                 break
-        else:
+        # As in a label map, one case may lack some of the numbers that a cohort uses. A name may be misspelt.
+        if not found and not _numbers(pieces[0]):
             raise UserError(f"{file} has nothing called {pieces[0].strip(_WRAPPING)!r}. It has {listed(items)}")
         yield from found
         del pieces[:count]
@@ -58,7 +59,8 @@ def _in_text(text: str, items: Sequence[Item], file: str) -> Iterator[Item]:
 def _called(text: str, items: Sequence[Item], file: str, may_be_numbers: bool) -> list[Item]:
     named = [item for item in items if item.name and _spelling(item.name) == _spelling(text)]
     named = [item for item in named if item.name == text.strip()] or named
-    numbered = _numbered(text, items) if may_be_numbers else []
+    numbers = _numbers(text) if may_be_numbers else ()
+    numbered = [item for item in items if item.number in numbers]
     if numbered and text.strip(_WRAPPING).startswith("#"):
         return numbered
     if len(named) > 1 or (named and numbered and [named[0].number] != [item.number for item in numbered]):
@@ -69,13 +71,11 @@ def _called(text: str, items: Sequence[Item], file: str, may_be_numbers: bool) -
     return named or numbered
 
 
-def _numbered(text: str, items: Sequence[Item]) -> list[Item]:
+def _numbers(text: str) -> tuple[float, ...]:
     try:
-        numbers = set(mask_values(text.replace("#", " ")))
+        return mask_values(text.replace("#", " "))
     except UserError:
-        return []
-    found = [item for item in items if item.number in numbers]
-    return found if {item.number for item in found} == numbers else []
+        return ()
 
 
 def _spelling(name: str) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
-from lesionkit.imaging.outlines.names import Named
 from lesionkit.imaging.outlines.segment import Segment, joined
 from lesionkit.imaging.volume import Volume
 from nibabel.affines import apply_affine
@@ -17,25 +16,25 @@ _ANATOMY = (
     r"prostat\w*|gland|zone|[ptc]z|cg|wg|brain\w*|head|skull|body|external|skin|liver|kidney|lung|breast|bladder|rectum"
     r"|urethra|ventricles?|matter|csf|organ"
 )
-_NEVER = r"[cpi]tv\w*|margin|cavity|background|normal|healthy|contralateral"
+_NEVER = r"[cpi]tv\w*|margin|cavity|background|normal|healthy|contralateral|stroma"
 _DIRECTIONS = np.array([step for step in product(range(-2, 3), repeat=3) if any(step)], float)
 _ENCLOSED = 0.7
 _LEAST_INNER = 0.1  # A smaller share of an outline that is not named as a lesion may as well be a lesion in its organ.
 _SAMPLED_VOXELS = 20_000
 
 
-def _says(segment: Named, words: str) -> bool:
-    found = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", segment.name).casefold())
+def _says(name: str, words: str) -> bool:
+    found = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).casefold())
     return any(re.fullmatch(words, word) for word in found)
 
 
-def is_named_lesion(segment: Segment) -> bool:
-    return _says(segment, f"{_PART}|{_LESION}")
+def names_lesion(name: str) -> bool:
+    return _says(name, f"{_PART}|{_LESION}")
 
 
-def is_named_no_lesion(segment: Named) -> bool:
+def names_no_lesion(name: str) -> bool:
     """An organ, or a margin round the lesion. `Prostate lesion` is a lesion, and `Whole gland` is not."""
-    return _says(segment, _NEVER) or (_says(segment, _ANATOMY) and not _says(segment, _LESION))
+    return _says(name, _NEVER) or (_says(name, _ANATOMY) and not _says(name, _LESION))
 
 
 def nest(segments: Sequence[Segment]) -> bool:
@@ -43,9 +42,9 @@ def nest(segments: Sequence[Segment]) -> bool:
     drawn = [(segment, voxels) for segment in segments if (voxels := segment.voxels)]
     drawn.sort(key=lambda pair: -pair[1].grid.volume_ml)
     outermost, whole = drawn[0]
-    all_parts = all(_says(segment, _PART) for segment, _ in drawn)
+    all_parts = all(_says(segment.name, _PART) for segment, _ in drawn)
     parts = [voxels for _, voxels in drawn[1:]]
-    if not is_named_lesion(outermost) and sum(map(_ml, parts)) < _LEAST_INNER * _ml(whole):
+    if not names_lesion(outermost.name) and sum(map(_ml, parts)) < _LEAST_INNER * _ml(whole):
         return False
     while parts:
         fitting = [part for part in parts if (all_parts or _is_enclosed(part, whole)) and _touches(part, whole)]

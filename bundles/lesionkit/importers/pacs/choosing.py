@@ -5,7 +5,7 @@ from typing import cast
 
 from lesionkit.errors import UserError
 from lesionkit.imaging.outlines.names import listed, named_by
-from lesionkit.imaging.outlines.nesting import is_named_no_lesion
+from lesionkit.imaging.outlines.nesting import names_no_lesion
 from lesionkit.importers.doubts import Doubt
 from lesionkit.importers.pacs.headers import text_of
 from lesionkit.importers.pacs.overrides import MASK, STUDY, Candidate, Overrides
@@ -62,7 +62,9 @@ class Chooser:
         if mask_value:
             found = [one for one in found if _has_segments(one, mask_value)] or found
         if named is None and not mask_value:
-            lesions = [one for one in found if not (one.segments and all(map(is_named_no_lesion, one.segments)))]
+            lesions = [
+                one for one in found if not (one.segments and all(names_no_lesion(s.name) for s in one.segments))
+            ]
             if found and not lesions and not has_point:
                 self._doubt(study, MASK, found, "no segment is named as a lesion would be")
                 raise LeftOut("the only mask seems to outline no lesion")
