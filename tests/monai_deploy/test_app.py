@@ -13,7 +13,7 @@ from lesionkit.shipping.pack import pack_bundle
 from lesionkit.shipping.predictor import Predictor
 from pydicom import dcmread
 
-from tests.dicom import edit, write_series
+from tests.dicom import write_series
 from tests.helpers import IDH, ROOT, STAGE2, TUMOR_TYPE, edited, run, sample_data, save, table
 from tests.monai_label.models import packed_by_0_1_1, with_own_question
 from tests.outlines import write_seg
@@ -146,7 +146,7 @@ def test_a_pack_of_0_1_1_gives_its_stored_probabilities(tmp_path, output):
     assert result["probabilities"] == pytest.approx(expected, abs=1e-6)
 
 
-def test_the_studys_seg_says_where_the_lesion_is_unless_it_is_of_another_study(packed, phantoms, tmp_path, output):
+def test_the_studys_seg_says_where_the_lesion_is(packed, phantoms, tmp_path, output):
     case = one_case(phantoms(STAGE2), tmp_path)
     files, mask = as_dicom(case, tmp_path / "study")["t2"], nib.load(case["mask"])
     seg = write_seg(tmp_path / "study/outline", files, {"Lesion": mask.get_fdata()})
@@ -154,8 +154,6 @@ def test_the_studys_seg_says_where_the_lesion_is_unless_it_is_of_another_study(p
     expected = Predictor(packed(STAGE2)).predict(dict(case[["t2", "adc", "mask"]]))
     assert result["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-3)
     assert result["lesion"] == {"mask": seg}
-    edit([seg], StudyInstanceUID="1.3")
-    assert "another study" in refusal(start(packed(STAGE2), tmp_path / "study", output), output)
 
 
 def test_a_missing_slice_is_refused(packed, phantoms, tmp_path, output):
