@@ -1,0 +1,98 @@
+"""Comparing two sequences by the direction of their edges, which they share however their contrasts differ."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from lesionkit.imaging.prepare.coarse import sampled
+from lesionkit.imaging.prepare.rigid import rigid
+from lesionkit.imaging.volume import Grid, Volume
+from scipy import ndimage
+
+_FEWEST_VOXELS = 300
+_RIM_WEIGHT = 0.6  # Sequences that were stripped with one mask share its outline, however their brains lie.
+
+
+def _differences(values: np.ndarray) -> np.ndarray:
+    """Between each voxel's two neighbours, along each of the last three axes. At the border they are 0."""
+    result = np.zeros((3, *values.shape), np.float32)
+    result[0, ..., 1:-1, :, :] = values[..., 2:, :, :] - values[..., :-2, :, :]
+    result[1, ..., 1:-1, :] = values[..., 2:, :] - values[..., :-2, :]
+    result[2, ..., 1:-1] = values[..., 2:] - values[..., :-2]
+    return result
+
+
+def edge_directions(values: np.ndarray) -> np.ndarray:
+    """Five numbers a voxel. The product of two voxels' is largest where their edges are parallel, of either sign.
+
+    They are 0 where nothing is known: next to NaN, and in a flat background.
+    """
+    slopes = _differences(values)
+    squares = np.einsum("k...,k...->...", slopes, slopes)
+    known = squares > 0
+    if not known.any():
+        return np.zeros((5, *values.shape), np.float32)
+    x, y, z = np.where(known, slopes / np.sqrt(squares + np.median(squares[known][::7])), 0)
+    directions = np.stack([x * y, x * z, y * z, (x * x - y * y) / 2, (x * x + y * y - 2 * z * z) / 12**0.5])
+    # Thick slices give every edge the same slant, which says nothing of their place.
+    directions -= directions.sum(axis=(1, 2, 3), keepdims=True) / np.float32(known.sum())
+    return directions * known
+
+
+class _Edges(NamedTuple):
+    directions: np.ndarray
+    rim: np.ndarray
+    """Beside an empty background."""
+    near_rim: np.ndarray
+
+    @classmethod
+    def of(cls, scan: Volume, grid: Grid) -> "_Edges":
+        values = sampled(scan, grid)
+        rim = ndimage.binary_dilation(values == np.fmin.reduce(values, axis=None), iterations=2)
+        return cls(edge_directions(values), rim.ravel(), ndimage.binary_dilation(rim).ravel())
+
+
+class Comparison(NamedTuple):
+    agreement: float
+    """The correlation of the edges' directions: 0 for unrelated scans, and 0.3 to 0.7 for two sequences in line."""
+    correction: np.ndarray
+    """The movement that would improve it most, by one Gauss-Newton step. It holds for up to a voxel or two."""
+
+
+@dataclass(frozen=True)
+class Template:
+    """The reference on a grid of cubic voxels, ready to be compared with other scans."""
+
+    scan: Volume
+    grid: Grid
+
+    @cached_property
+    def _edges(self) -> _Edges:
+        return _Edges.of(self.scan, self.grid)
+
+    @cached_property
+    def _sensitivity(self) -> np.ndarray:
+        """How its edges change with a shift along each axis and a turn about each, in voxels and radians."""
+        along = _differences(self._edges.directions) / 2
+        x, y, z = (np.float32(steps - steps.mean()) for steps in np.ogrid[tuple(map(slice, self.grid.shape))])
+        about = [y * along[2] - z * along[1], z * along[0] - x * along[2], x * along[1] - y * along[0]]
+        return np.concatenate([along, about]).reshape(6, 5, -1)
+
+    def compare(self, scan: Volume) -> Comparison:
+        one, other = self._edges, _Edges.of(scan, self.grid)
+        ours, theirs = one.directions.reshape(5, -1), other.directions.reshape(5, -1)
+        # Where only one scan ends, as a slab does, that edge is no part of the anatomy.
+        shared = (ours[4] != 0) & (theirs[4] != 0) & ~(one.rim & ~other.near_rim) & ~(other.rim & ~one.near_rim)
+        weights = shared * np.where(one.rim | other.rim, np.float32(_RIM_WEIGHT), np.float32(1))
+        ours, theirs = (ours * weights).ravel(), (theirs * weights).ravel()
+        product = float(ours @ theirs)
+        if shared.sum() < _FEWEST_VOXELS or product <= 0:
+            return Comparison(0.0, np.eye(4))
+        sensitivity = (self._sensitivity * weights).reshape(6, -1)
+        residual = theirs * (ours @ ours / product) - ours
+        step = np.linalg.lstsq((sensitivity @ sensitivity.T).astype(float), sensitivity @ residual, rcond=1e-7)[0]
+        axes = self.grid.affine[:3, :3]
+        turn = axes @ step[3:] / np.cbrt(np.linalg.det(axes))
+        agreement = product / float(np.sqrt((ours @ ours) * (theirs @ theirs)))
+        return Comparison(agreement, rigid(self.grid.center, turn, axes @ step[:3]))
