@@ -13,6 +13,7 @@ from lesionkit.errors import Damaged, UserError, choice
 from lesionkit.files import digest, read_stored, sha256
 from lesionkit.imaging.covariate_step import ReadCovariatesd
 from lesionkit.imaging.facts import Facts
+from lesionkit.imaging.prepare.step import with_preparation
 from lesionkit.networks.ensemble import Ensemble, ensemble_of
 from lesionkit.networks.layout import guard_layout
 from lesionkit.spec.declaration import Declaration, of_ensemble
@@ -136,8 +137,9 @@ class TrainedModel:
             return ensemble_of(members, flip_averaging).eval()
         return members[0].eval()
 
-    def preprocessing(self) -> Compose:
+    def preprocessing(self, prepare: str = "auto", cache_dir: str | Path | None = None) -> Compose:
         steps = build(self.record.preprocessing, self.record.bundle)
+        steps = with_preparation(steps, prepare, self.declaration.skull, cache_dir)
         return Compose([*steps.transforms, ReadCovariatesd(self.declaration)]) if self.declaration.covariates else steps
 
 

@@ -1,6 +1,7 @@
 """Perturbing the scans themselves, for a model that measures them before it crops them."""
 
 import tempfile
+import weakref
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,8 +12,8 @@ from lesionkit.augmentation.perturbations import Perturbation
 from lesionkit.imaging.dataset import CropDataset
 from lesionkit.imaging.features.both import BothCropsd
 from lesionkit.imaging.features.crop import CropForFeaturesd
-from lesionkit.imaging.lesion import locate_lesion
 from lesionkit.imaging.loading import as_tensor, as_volume
+from lesionkit.imaging.prepare.step import Prepared
 from lesionkit.imaging.volume import Grid
 from monai.transforms import Compose, Transform
 
@@ -26,7 +27,7 @@ class PerturbScansd(Transform):
         self.keys, self.perturbation = keys, perturbation
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        lesion, result = locate_lesion(data), dict(data)
+        lesion, result = data["scene"].lesion, dict(data)
         for key in (key for key in self.keys if data.get(key) is not None):
             scan = as_volume(data[key], key).canonical()
             scan = replace(scan, data=np.nan_to_num(scan.data.astype(np.float32)))
@@ -40,19 +41,16 @@ class PerturbScansd(Transform):
         return result
 
 
-class _PerturbedDataset(CropDataset):
-    scratch: tempfile.TemporaryDirectory
-    """Its crops are of use once, so they go when it does."""
-
-
 def measures_scans(dataset: CropDataset) -> bool:
     return any(isinstance(step, CropForFeaturesd | BothCropsd) for step in dataset.cache.transforms)
 
 
 def with_perturbed_scans(dataset: CropDataset, perturbation: Perturbation) -> CropDataset:
-    load, *rest = dataset.cache.transforms
-    steps = Compose([load, PerturbScansd(load.keys, perturbation), *rest, *dataset.finishing])  # type: ignore[attr-defined]
+    """The scans are perturbed once they are in line, so that only the model is tested."""
+    steps = list(dataset.transform.transforms)
+    place, prepared = next((place, step) for place, step in enumerate(steps) if isinstance(step, Prepared))
+    steps.insert(place + 1, PerturbScansd(tuple(prepared.keys), perturbation))
     scratch = tempfile.TemporaryDirectory(dir=dataset.cache.folder)
-    result = _PerturbedDataset(dataset.data, steps, scratch.name, dataset.workers, dataset.declaration)
-    result.scratch = scratch
+    result = dataset.through(Compose(steps), scratch.name)
+    weakref.finalize(result.cache, scratch.cleanup)  # These crops are of use once.
     return result

@@ -6,12 +6,16 @@ import numpy as np
 from lesionkit.errors import UserError
 from lesionkit.imaging.crop import CropLesiond, Placement
 from lesionkit.imaging.lesion import Lesion
-from lesionkit.imaging.quality import brain_notes
 from lesionkit.imaging.volume import Grid, Volume
 
 
 class CropBrainLesiond(CropLesiond):
-    """`sizes` and `thresholds` are in mm. A tumour under `min_extent_mm` is cropped, but flagged as out of range."""
+    """`sizes` and `thresholds` are in mm. A tumour under `min_extent_mm` is cropped, but flagged as out of range.
+
+    A point tells no size, and gets the largest crop. So does every mask, unless `from_masks`.
+    """
+
+    brain = True
 
     def __init__(
         self,
@@ -23,8 +27,10 @@ class CropBrainLesiond(CropLesiond):
         min_extent_mm: float = 0.0,
         optional: Sequence[str] = (),
         fixed_ranges: Mapping[str, Sequence[float]] | None = None,
+        from_masks: bool = True,
     ) -> None:
         super().__init__(keys, percentiles, optional, fixed_ranges)
+        self.from_masks = from_masks
         if len(thresholds) != len(sizes) - 1 or sorted(sizes) != list(sizes) or sorted(thresholds) != list(thresholds):
             raise UserError(f"crop_sizes {sizes} and size_thresholds {thresholds} must rise, with one threshold fewer.")
         self.sizes, self.thresholds = tuple(sizes), tuple(thresholds)
@@ -40,19 +46,17 @@ class CropBrainLesiond(CropLesiond):
         return self.sizes[sum(passed)]
 
     def place(self, volumes: Mapping[str, Volume], lesion: Lesion, extent: float) -> Placement:
-        if lesion.mask is None:
-            raise UserError("there is no mask, and the crop's size comes from it: a point is not enough")
         reference = next(iter(volumes.values()))
-        size = self.size_for(extent)
+        size = self.size_for(extent) if lesion.mask and self.from_masks else self.sizes[-1]
         grid = Grid.around(lesion.center, reference.axes, [self.voxel_mm] * 3, [round(size / self.voxel_mm)] * 3)
         # Move by under half a voxel onto the scan's own voxels, so that they need no interpolation.
         start = reference.grid.indices(grid.affine[:3, 3])
         shift = np.where(np.isclose(reference.spacing, self.voxel_mm, atol=1e-3), np.floor(start + 0.501) - start, 0)
         grid = grid.part(shift, grid.shape)
-        notes = list(brain_notes(volumes))
+        notes = out_of_range(extent, self.min_extent_mm) if lesion.mask else []
         if extent > self.sizes[-1]:
             notes.append(f"the tumour ({extent:.0f} mm) is wider than the largest crop ({self.sizes[-1]} mm)")
-        return Placement(grid, grid, size, notes + out_of_range(extent, self.min_extent_mm))
+        return Placement(grid, grid, size, notes)
 
 
 def out_of_range(extent: float, least: float) -> list[str]:

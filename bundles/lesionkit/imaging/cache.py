@@ -25,7 +25,7 @@ def default_cache_dir() -> str:
 
 
 @cache
-def _code_version() -> str:
+def code_version() -> str:
     """Any change to the imaging code makes new entries."""
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
@@ -57,7 +57,7 @@ class CropCache:
     def __init__(self, transforms: Sequence[Transform], folder: str | Path) -> None:
         self.transforms = list(transforms)
         self.folder = Path(folder)
-        self._version = [_code_version(), transforms_version(transforms)]
+        self._version = [code_version(), transforms_version(transforms)]
 
     def entry(self, case: Case) -> Path:
         files = {key: _file_version(value) for key, value in case.inputs.items() if Path(value).is_absolute()}

@@ -14,10 +14,10 @@ from lesionkit.imaging.appearance import measure_appearance
 from lesionkit.imaging.facts import Facts
 from lesionkit.imaging.finishing import middle
 from lesionkit.imaging.intensity import scale_to_unit
-from lesionkit.imaging.lesion import Lesion, locate_lesion
-from lesionkit.imaging.loading import as_volume
+from lesionkit.imaging.lesion import Lesion
 from lesionkit.imaging.quality import fingerprint, require_lesion_in_tissue
 from lesionkit.imaging.resample import resample
+from lesionkit.imaging.scene import scene_of, sequences_in
 from lesionkit.imaging.volume import Grid, Volume
 from monai.data import MetaTensor
 from monai.transforms import Transform
@@ -45,6 +45,7 @@ class CropLesiond(Transform):
     """
 
     order = 1
+    brain = False
 
     def __init__(
         self,
@@ -64,8 +65,9 @@ class CropLesiond(Transform):
         raise NotImplementedError
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        volumes = self._volumes(data)
-        lesion = locate_lesion(data)
+        volumes = sequences_in(data, self.keys, self.optional)
+        scene = scene_of(data, volumes)
+        lesion = scene.lesion
         extent = lesion.extent(next(iter(volumes.values())).axes)
         for key, volume in volumes.items():
             require_lesion_in_tissue(key, volume, lesion, extent)
@@ -94,27 +96,20 @@ class CropLesiond(Transform):
             "shape": list(placement.grid.shape),
             "means": _mean_intensities(image, placement.patch, lesion, there),
             "outline": _middle_slice(lesion, placement.grid),
-            "scan": fingerprint(volumes["t2" if "t2" in always else always[0]]),
+            "scan": fingerprint(scene.as_read["t2" if "t2" in always else always[0]]),
             "appearance": measure_appearance(
                 middle(image, placement.grid.shape).numpy(),
                 [volumes.get(key) for key in self.keys],
                 None if lesion.mask else lesion.center,
             ),
-            "notes": [*notes, *placement.notes],
+            "notes": [*notes, *scene.notes, *placement.notes],
+            "changes": scene.changes,
         }
-        return {**data, "image": self.output(image, placement.patch, volumes, lesion), "lesion": facts}
+        rest = {key: value for key, value in data.items() if key != "scene"}
+        return {**rest, "image": self.output(image, placement.patch, volumes, lesion), "lesion": facts | scene.facts}
 
     def output(self, image: Tensor, grid: Grid, volumes: Mapping[str, Volume], lesion: Lesion) -> MetaTensor:
         return MetaTensor(image, affine=torch.from_numpy(grid.affine))
-
-    def _volumes(self, data: Mapping[str, Any]) -> dict[str, Volume]:
-        given = {key: data.get(key) for key in self.keys}
-        if self.keys[0] not in data and isinstance(data.get("image"), MetaTensor):
-            given[self.keys[0]] = data["image"]  # MONAI Deploy calls its first input `image`.
-        absent = [key for key, image in given.items() if image is None]
-        if missing := absent if len(absent) == len(given) else [key for key in absent if key not in self.optional]:
-            raise UserError(f"the sequence(s) {', '.join(missing)} are missing")
-        return {key: as_volume(image, key).canonical() for key, image in given.items() if image is not None}
 
 
 def _points(grid: Grid) -> np.ndarray:

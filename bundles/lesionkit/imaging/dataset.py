@@ -49,6 +49,10 @@ class CropDataset(torch.utils.data.Dataset):
     ) -> None:
         self.data, self.declaration = tuple(data), declaration
         self.workers = workers
+        self._use(transform, cache_dir)
+
+    def _use(self, transform: Compose, cache_dir: str | Path) -> None:
+        self.transform = transform
         cached = list(takewhile(lambda step: not isinstance(step, FinishingTransform), transform.transforms))
         self.finishing: list[Any] = list(transform.transforms[len(cached) :])
         if not all(isinstance(step, FinishingTransform) for step in self.finishing):
@@ -86,6 +90,12 @@ class CropDataset(torch.utils.data.Dataset):
         """The same prepared crops, for some of the cases, and perhaps for the model that `declaration` describes."""
         result = copy.copy(self)
         result.data, result.declaration = tuple(cases), declaration or self.declaration
+        return result
+
+    def through(self, transform: Compose, cache_dir: str | Path | None = None) -> "CropDataset":
+        """The same cases, to be prepared by other steps."""
+        result = copy.copy(self)
+        result._use(transform, cache_dir or self.cache.folder)
         return result
 
     def stored(self, case: Case, pinned: bool = False) -> Tensor:

@@ -24,8 +24,24 @@ class Facts(TypedDict, total=False):
     """The fingerprint of one sequence's voxels, as they were read."""
     appearance: Appearance
     notes: list[str]
+    """Warnings."""
+    changes: list[str]
+    """What `prepare` did, in words."""
+    movements: dict[str, list[list[float]]]
+    """Of each sequence that was registered, from where its file has it."""
+    shift_mm: float
+    """The largest of those at the lesion's centre."""
+    offset_mm: float | None
+    """Between sequences that were not registered, if it could be measured."""
+    skull: bool
+    """Whether a brain's crop may show it."""
     stored_shape: list[int]
     checksum: int
     """Of the cached voxels."""
     files: str
     """A checksum of the content of the case's files."""
+
+
+def message(facts: Facts, *doubts: str) -> str:
+    """All that a user is told of a case."""
+    return "; ".join([*facts.get("notes", ()), *doubts, *facts.get("changes", ())])

@@ -1,7 +1,6 @@
 """Checks on whole scans, made on a thin sample of their voxels so that they cost little."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
 
 import numpy as np
 from lesionkit.errors import UserError
@@ -41,26 +40,6 @@ def require_lesion_in_tissue(key: str, volume: Volume, lesion: Lesion, extent: f
         tissue = apply_affine(sample.affine, np.argwhere(sample.data != sample.data[0, 0, 0]))
         if size > _MAX_LESION_ML or lesion.mask.at(tissue).sum() > 0.8 * len(tissue):
             raise UserError(f"{lesion.mask.name} is not a mask of a lesion: with {size:.0f} ml, it marks a whole organ")
-
-
-def brain_notes(volumes: Mapping[str, Volume]) -> Iterator[str]:
-    """Warnings for scans that are plainly not skull-stripped, or not co-registered."""
-    heads = {}
-    for key, volume in volumes.items():
-        sample = thinned(volume)
-        values, counts = np.unique(sample.data, return_counts=True)
-        if counts.max() < 0.25 * sample.data.size:
-            yield f"{key} has no empty background, so it seems not to be skull-stripped"
-        elif (head := np.argwhere(sample.data != values[counts.argmax()])[::5]).size:
-            heads[key] = apply_affine(sample.affine, head), values[counts.argmax()]
-    for key in list(heads)[1:]:
-        first = next(iter(heads))
-        shared = min(
-            np.mean(np.nan_to_num(volumes[other].at(heads[one][0], heads[other][1])) != heads[other][1])
-            for one, other in ((first, key), (key, first))
-        )
-        if shared < 0.85:
-            yield f"the brain in {key} overlaps that in {first} by only {shared:.0%}, so they seem not co-registered"
 
 
 def fingerprint(volume: Volume) -> str:

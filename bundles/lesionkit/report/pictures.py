@@ -48,10 +48,11 @@ def rendered(tile: Tile, side: int) -> np.ndarray:
     return rgb.astype(np.uint8)
 
 
-def strip_jpeg(tiles: Sequence[Tile], side: int = 112) -> bytes:
+def strip_jpeg(*rows: Sequence[Tile], side: int = 112) -> bytes:
     """Tiles side by side with no titles. It takes a millisecond, so a page can hold thousands."""
     stream = io.BytesIO()
-    Image.fromarray(np.hstack([rendered(tile, side) for tile in tiles])).save(stream, "JPEG", quality=72, subsampling=0)
+    pixels = np.vstack([np.hstack([rendered(tile, side) for tile in tiles]) for tiles in rows])
+    Image.fromarray(pixels).save(stream, "JPEG", quality=72, subsampling=0)
     return stream.getvalue()
 
 

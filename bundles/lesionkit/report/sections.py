@@ -65,12 +65,14 @@ def report(make_page: Callable[[ReportContent], Page], content: ReportContent) -
     return page
 
 
-def crop_strip(dataset: CropDataset, case: Case) -> bytes:
-    """The middle slice of each sequence, with the mask's outline, or a cross on the point."""
+def crop_strip(dataset: CropDataset, case: Case, above: np.ndarray | None = None) -> bytes:
+    """The middle slice of each sequence, with the mask's outline, or a cross on the point. `above` is another row."""
     facts = dataset.facts[case.case_id]
     planes = middle(dataset.stored(case), facts["shape"])[..., facts["shape"][2] // 2].float().numpy()
     outline = unpack_outline(facts)
-    return strip_jpeg([Tile(plane, outline=outline, cross=outline is None) for plane in planes], 352 // len(planes))
+    rows = [planes] if above is None else [above, planes]
+    tiles = [[Tile(plane, outline=outline, cross=outline is None) for plane in row] for row in rows]
+    return strip_jpeg(*tiles, side=352 // len(planes))
 
 
 def cohort_section(content: ReportContent) -> Section:

@@ -56,6 +56,7 @@ _READ_BY_WORKFLOWS = (
     "learner",
     "encoder",
     "minutes",
+    "prepare",
     "covariates",
     "optional_sequences",
     "fixed_ranges",

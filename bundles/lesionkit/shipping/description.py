@@ -43,7 +43,7 @@ class ModelInput:
             return replace(inner, boxes=boxes, crop=f"{inner.crop}, lengthened to hold the lesion's features too")
         if isinstance(crop, CropBrainLesiond):
             words = f"a cube of {in_words(crop.sizes, 'or')} mm round the tumour, in voxels of {crop.voxel_mm:g} mm"
-            return cls(crop.keys, crop.boxes, words, "`mask`")
+            return cls(crop.keys, crop.boxes, words, _MASK_OR_POINT)
         if isinstance(crop, CropProstateLesiond):
             shape, spacing = (" × ".join(f"{n:g}" for n in numbers) for numbers in (crop.shape, crop.spacing))
             words = f"{shape} voxels of {spacing} mm round the lesion, in the slice plane of {crop.keys[0]}"

@@ -52,6 +52,12 @@ def _data_lines(model: TrainedModel) -> list[str]:
 
 
 def _input_notes(declaration: Declaration) -> Iterator[str]:
+    if declaration.skull is not None:
+        yield (
+            "It was trained on scans with the skull, so give it such scans."
+            if declaration.skull
+            else "It was trained without the skull. Preprocessing removes that, with the package deepbet."
+        )
     if optional := declaration.optional_sequences:
         yield f"{in_words(optional)} may be blank in a row, and that channel of the crop is then empty."
     for name, (low, high) in declaration.fixed_ranges.items():

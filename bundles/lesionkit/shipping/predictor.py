@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from lesionkit.bundle_folders import bundle_folder
 from lesionkit.errors import UserError
-from lesionkit.imaging.facts import Facts
+from lesionkit.imaging.facts import Facts, message
 from lesionkit.imaging.loading import as_tensor
 from lesionkit.imaging.outlines.reading import with_marked_point
 from lesionkit.imaging.segmenter.drawing import NOTHING_FOUND, Segmenter
@@ -32,7 +32,7 @@ def described(model: TrainedModel, probabilities: Any, facts: Facts) -> dict[str
 
 
 def _remarks(model: TrainedModel, facts: Facts) -> dict[str, str]:
-    return {"message": "; ".join([*facts["notes"], *model.doubts(facts)]), "model": model.name}
+    return {"message": message(facts, *model.doubts(facts)), "model": model.name}
 
 
 def _is_empty(cell: Any) -> bool:

@@ -14,7 +14,19 @@ POINT_COLUMNS = ("point_lps", "point_ras")
 LESION_PLACES = frozenset(("mask", *POINT_COLUMNS))
 """Any one of these columns says where the lesion is."""
 LESION_COLUMNS = ("mask", "mask_value", *POINT_COLUMNS)
-_TAKEN = (*LESION_COLUMNS, "case_id", "patient_id", "label", "split", "fold", "image", "lesion", "covariates", "pred")
+_TAKEN = (
+    *LESION_COLUMNS,
+    "case_id",
+    "patient_id",
+    "label",
+    "split",
+    "fold",
+    "image",
+    "scene",
+    "lesion",
+    "covariates",
+    "pred",
+)
 
 
 def is_markups(cell: object) -> bool:
@@ -31,6 +43,8 @@ class Declaration:
     optional_sequences: tuple[str, ...] = ()
     fixed_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     covariates: tuple[Covariate, ...] = ()
+    skull: bool | None = None
+    """Whether the training scans showed it. None for another organ, a mixed cohort, or a model that did not say."""
 
     def __post_init__(self) -> None:
         names = [*self.sequences, *self.covariate_names]

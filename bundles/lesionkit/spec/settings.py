@@ -31,3 +31,4 @@ class Settings:
     test_robustness: bool = False
     data_parallel: bool = False
     voxel_mm: float = 1.0
+    prepare: str = "auto"

@@ -18,6 +18,7 @@ from lesionkit.compute.store import CropStore
 from lesionkit.errors import UserError
 from lesionkit.findings import warn
 from lesionkit.imaging.dataset import CropDataset
+from lesionkit.imaging.prepare.step import with_preparation
 from lesionkit.imaging.segmenter.drawing import Segmenter
 from lesionkit.learners.gradient.learner import GradientLearner
 from lesionkit.learners.gradient.outside_weights import OutsideWeights
@@ -34,6 +35,7 @@ from lesionkit.workflows.job import Job, PredictionJob, Recipe, TrainingJob
 from lesionkit.workflows.recipe import result_settings, swapped_components
 from lesionkit.workflows.sources import Source
 from lesionkit.workflows.standalone import standalone_assignment
+from monai.transforms import Compose
 from torch import nn
 
 logger = logging.getLogger(__name__)
@@ -43,10 +45,11 @@ _DATA = {"train::dataset::data": "train", "validate::dataset::data": "val", "dat
 """Where MONAI's users list cases, each with the split that it gives them."""
 
 
-def crop_dataset(data: Sequence[Any], assembly: "Assembly", **arguments: Any) -> CropDataset:
+def crop_dataset(data: Sequence[Any], assembly: "Assembly", transform: Compose, **arguments: Any) -> CropDataset:
     """The config's `dataset`. MONAI's users give `data` as mappings, which are read like a manifest's rows."""
     cases = data if all(isinstance(one, Case) for one in data) else assembly.read_cases(check_leaks=False)
-    return CropDataset(cases, declaration=assembly.declaration, **arguments)
+    steps = with_preparation(transform, assembly.settings.prepare, assembly.declaration.skull, arguments["cache_dir"])
+    return CropDataset(cases, steps, declaration=assembly.declaration, **arguments)
 
 
 class Assembly:
@@ -54,6 +57,7 @@ class Assembly:
 
     def __init__(self, config: Config) -> None:
         self.config = config.changed(assembly=self)
+        self._cases: dict[bool, list[Case]] = {}
 
     @cached_property
     def _model(self) -> TrainedModel | None:
@@ -83,6 +87,7 @@ class Assembly:
             tuple(config["optional_sequences"]),
             {name: (low, high) for name, (low, high) in config["fixed_ranges"].items()},
             tuple(map(Covariate, config["covariates"] if classes else ())),
+            skull=False if self.settings.prepare == "always" else None,
         )
 
     @cached_property
@@ -102,6 +107,11 @@ class Assembly:
         return rows
 
     def read_cases(self, check_leaks: bool = True) -> list[Case]:
+        if check_leaks not in self._cases:
+            self._cases[check_leaks] = self._read_cases(check_leaks)
+        return list(self._cases[check_leaks])
+
+    def _read_cases(self, check_leaks: bool) -> list[Case]:
         groups = (self.settings.groups, ()) if self.config["groups"] else ((), self.settings.groups)
         read_label = self.config["task"].read_label
         labels = read_label if check_leaks or not self._model else _or_unlabelled(read_label)
@@ -124,7 +134,7 @@ class Assembly:
         cases = [case for case in self.cases() if case.label and not case.problem]
         points = [case.case_id for case in cases if case.is_point]
         if points and any(case.has_mask for case in cases):
-            warn(f"{len(points)} case(s) have no mask, so every lesion is measured round its centre alone.", points)
+            warn(f"{len(points)} case(s) have no mask, so every lesion is taken by its centre alone.", points)
         return not points
 
     def _dataset(self, cases: Sequence[Case]) -> CropDataset:

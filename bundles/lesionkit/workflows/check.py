@@ -11,6 +11,7 @@ from lesionkit.cohort.case import Case
 from lesionkit.errors import UserError
 from lesionkit.files import file_name, write_csv
 from lesionkit.imaging.dataset import CropDataset
+from lesionkit.imaging.facts import message
 from lesionkit.imaging.finishing import middle
 from lesionkit.imaging.nifti import write_nifti
 from lesionkit.parallel import in_threads
@@ -72,7 +73,10 @@ def _row(case: Case, dataset: CropDataset, problems: dict[str, str]) -> dict:
         strict=True,
     )
     if facts:
-        row |= {"status": "warning" if facts["notes"] else "ok", "message": "; ".join(facts["notes"])}
+        row |= {"status": "warning" if facts["notes"] else "ok", "message": message(facts)}
+        row["shift_mm"] = round(facts.get("shift_mm", 0.0), 1)
+        if "offset_mm" in facts:
+            row["offset_mm"] = facts["offset_mm"] and round(facts["offset_mm"], 1)
         if facts["crop_size"]:
             row |= {"extent_mm": facts["extent_mm"], "crop_size": facts["crop_size"]}
     return row | ({"mask_origin": case.mask_origin} if case.mask_origin else {})

@@ -1,7 +1,8 @@
 """From a manifest to the prepared cases that a model can be trained on."""
 
+import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lesionkit.cohort.case import Case
 from lesionkit.cohort.duplicates import merge_duplicates
@@ -10,11 +11,14 @@ from lesionkit.compute import distributed
 from lesionkit.errors import UserError, listing
 from lesionkit.findings import warn
 from lesionkit.imaging.dataset import CropDataset
+from lesionkit.imaging.prepare.step import with_preparation
 from lesionkit.models import TrainedModel
 from lesionkit.spec.declaration import Declaration
 from lesionkit.spec.input_profile import Appearance, doubts_within
 from lesionkit.spec.spelling import is_missing
 from lesionkit.workflows.job import Job
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,14 +53,21 @@ def crop_cases(
 
     A case's notes also say how it differs from the inputs of `model`, or else from the other cases.
     """
-    dataset = job.dataset(cases)
-    if distributed.size() > 1:
-        distributed.on_every_rank(dataset.subset(cases[distributed.rank() :: distributed.size()]).prepare)
-    problems = dataset.prepare()
+    problems = _prepare(dataset := job.dataset(cases))
+    if not model and len(_skulls(dataset)) > 1 and job.settings.prepare == "auto":
+        logger.info("Only some scans show the skull, which could give their class away. It is removed.")
+        problems = _prepare(
+            dataset := dataset.through(with_preparation(dataset.transform, "auto", False, dataset.cache.folder))
+        )
+    if not model and len(_skulls(dataset)) > 1:
+        with_skull = [case_id for case_id, own in dataset.facts.items() if own["skull"]]
+        warn(f"Only {len(with_skull)} of the cases may show the skull, which could give their class away.", with_skull)
     if model:
         problems |= _read_covariates(model.declaration, dataset, [c for c in cases if c.case_id not in problems])
     sound = [case for case in cases if case.case_id not in problems]
     facts = {case.case_id: dataset.facts[case.case_id] for case in sound}
+    if changed := sum(bool(own.get("changes")) for own in facts.values()):
+        logger.info("%d of %d case(s) were registered, or had the skull removed. check shows how.", changed, len(sound))
     if model:
         doubts = {case_id: model.doubts(own) for case_id, own in facts.items()}
     else:
@@ -70,6 +81,17 @@ def crop_cases(
     for case_id, notes in doubts.items():
         facts[case_id]["notes"] += notes
     return dataset.subset(sound), problems
+
+
+def _prepare(dataset: CropDataset) -> dict[str, str]:
+    if distributed.size() > 1:
+        distributed.on_every_rank(dataset.subset(dataset.data[distributed.rank() :: distributed.size()]).prepare)
+    return dataset.prepare()
+
+
+def _skulls(dataset: CropDataset) -> set[bool]:
+    """Whether the prepared cases show the skull: both answers for a mixed cohort, and none for another organ."""
+    return {facts["skull"] for facts in dataset.facts.values() if "skull" in facts}
 
 
 def _read_covariates(declaration: Declaration, dataset: CropDataset, cases: Sequence[Case]) -> dict[str, str]:
@@ -124,6 +146,8 @@ def training_cohort(job: Job, cases: Sequence[Case]) -> Cohort:
             f"{len(problems)} case(s) cannot be used:{by_case(problems, len(problems))}\n"
             "Mend them, or go on without them with --skip_bad_cases true."
         )
+    skulls = _skulls(dataset)
+    declaration = replace(declaration, skull=skulls.pop() if len(skulls) == 1 else None)
     dataset = with_patients_merged(dataset.subset(dataset.data, declaration))
     reasons = {case.case_id: why for case in dataset.data if (why := task.exclusion(case, dataset.facts[case.case_id]))}
     return Cohort(dataset, {}).without(unlabelled | problems | reasons)

@@ -112,5 +112,6 @@ def _write_volumes(
         ]
     scans = {sequence: read_volume(case.inputs[sequence]).grid for sequence in {target[1] for target in targets}}
     for file, sequence, values in targets:
-        write_nifti(folder / file, onto_scan(values, crop, scans[sequence], order=1), scans[sequence].affine)
+        scan, movement = scans[sequence], np.array(facts.get("movements", {}).get(sequence, np.eye(4)))
+        write_nifti(folder / file, onto_scan(values, crop, Grid(movement @ scan.affine, scan.shape), 1), scan.affine)
     return case, maps

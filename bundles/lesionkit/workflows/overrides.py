@@ -14,6 +14,7 @@ import yaml
 from lesionkit.cohort.columns import column_name, parse_columns
 from lesionkit.compute.devices import choose_device
 from lesionkit.errors import UserError
+from lesionkit.imaging.prepare.step import PREPARE_MODES
 from lesionkit.learners.gradient.outside_weights import HUB
 from lesionkit.workflows.config import references
 from monai.bundle import ConfigComponent
@@ -48,6 +49,7 @@ _LIMITS: dict[str, tuple[Callable[[Any], bool], str]] = {
     **dict.fromkeys(_COUNTS, (lambda value: value >= 1, "at least 1")),
     **dict.fromkeys(("seed", "workers", "weight_decay", "folds_at_once"), (lambda value: value >= 0, "at least 0")),
     **dict.fromkeys(("learning_rate", "voxel_mm", "slice_mm", "minutes"), (lambda value: value > 0, "above 0")),
+    "prepare": (lambda value: value in PREPARE_MODES, "auto, always or never"),
     "layer_decay": (lambda value: 0 < value <= 1, "above 0, and at most 1"),
     "folds": (lambda value: value >= 2, "at least 2 (--fold all keeps no test split)"),
     "warmup": (lambda value: 0 <= value < 1, "a share of the epochs, from 0 to under 1"),

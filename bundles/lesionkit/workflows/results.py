@@ -16,7 +16,7 @@ from lesionkit.evaluation.cautions import warn_of_scores
 from lesionkit.evaluation.robustness import mean_aucs, robustness_table
 from lesionkit.evaluation.summary import headline_scores, summarize
 from lesionkit.files import sha256, write_csv, write_json
-from lesionkit.imaging.facts import Facts
+from lesionkit.imaging.facts import Facts, message
 from lesionkit.result_sets import ResultSet
 from lesionkit.workflows.inputs import input_files
 from lesionkit.workflows.job import Job
@@ -67,7 +67,7 @@ def with_case_columns(
         rows.append(
             {
                 "case_id": case.case_id,
-                "message": (problems or {}).get(case.case_id) or "; ".join(known.get("notes", ())),
+                "message": (problems or {}).get(case.case_id) or message(known),
                 "patient_id": case.patient_id,
                 "label": case.label,
                 "fold": case.fold,

@@ -74,7 +74,7 @@ def _reconstructions(content: ReportContent) -> Section:
         pairs = torch.stack([image[0], network(image)[0]], dim=1).flatten(0, 1)[..., image.shape[4] // 2]
         errors = ", ".join(f"{s.upper()} {row[f'mse_{s}']:.4f}" for s in sequences)
         pictures.append(
-            Picture(strip_jpeg([Tile(plane.numpy()) for plane in pairs], 128), case.case_id, f"MSE: {errors}")
+            Picture(strip_jpeg([Tile(plane.numpy()) for plane in pairs], side=128), case.case_id, f"MSE: {errors}")
         )
     return Section(
         "Reconstructions",

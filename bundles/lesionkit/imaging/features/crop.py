@@ -10,7 +10,6 @@ from lesionkit.imaging.crop import CropLesiond, Placement
 from lesionkit.imaging.features.measurements import measure_lesion
 from lesionkit.imaging.features.sampling import DARK, Box, brightness_on, lesion_on
 from lesionkit.imaging.lesion import Lesion
-from lesionkit.imaging.quality import brain_notes
 from lesionkit.imaging.volume import Grid, Volume
 from lesionkit.networks.feature_input import SHAPE, SIDE, SLICES, feature_image
 from monai.data import MetaTensor
@@ -23,7 +22,7 @@ _WHITE = 2.5  # Times the tissue's median. A high percentile would follow the sc
 
 
 class CropForFeaturesd(CropLesiond):
-    """Its `image` is laid out as `feature_input.py` says. `brain` adds the notes of the brain crop.
+    """Its `image` is laid out as `feature_input.py` says. `brain` has it prepared as the brain crop is.
 
     A mask and a point give other measurements, so a model keeps to one. Unless `from_masks`, a mask gives its centre.
     """
@@ -43,7 +42,7 @@ class CropForFeaturesd(CropLesiond):
 
     def _as_trained(self, lesion: Lesion) -> Lesion:
         if self.from_masks and lesion.mask is None:
-            raise UserError("this model was trained on masks, so a point is not enough")
+            raise UserError("this model was trained on masks, so a point is not enough. Give a mask, or a segmenter")
         return lesion if self.from_masks else Lesion(lesion.center)
 
     def place(self, volumes: Mapping[str, Volume], lesion: Lesion, extent: float) -> Placement:
@@ -53,7 +52,7 @@ class CropForFeaturesd(CropLesiond):
         center = box.on_a_slice(box.center + up * ((lesion.center - box.center) @ up))
         spacing = (pixel, pixel, box.whole_slices(_SLICE_GAP * box.sides[2]))
         grid = Grid.around(center, box.scan.axes, spacing, (SIDE, SIDE, SLICES))
-        return Placement(grid, grid, notes=[*brain_notes(volumes), *notes] if self.brain else notes)
+        return Placement(grid, grid, notes=notes)
 
     def output(self, image: Tensor, grid: Grid, volumes: Mapping[str, Volume], lesion: Lesion) -> MetaTensor:
         slices, lesion = image.float(), self._as_trained(lesion)

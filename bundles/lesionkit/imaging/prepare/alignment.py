@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from lesionkit.imaging.prepare.edges import Template
 from lesionkit.imaging.prepare.registration import best_match, refined, settled
-from lesionkit.imaging.prepare.rigid import motion_mm, moved
-from lesionkit.imaging.volume import Grid, Volume
+from lesionkit.imaging.prepare.rigid import STILL, motion_mm, moved, shift_mm
+from lesionkit.imaging.volume import Volume
 
-_VOXEL_MM, _SIDE = 3.0, 32
-_PLAINLY_AGREE, _PLAINLY_STILL_MM = 0.3, 0.7
-_AGREE_WELL = 0.4
+UNRELATED, DOUBTFUL, _SURE = 0.08, 0.2, 0.3
+"""Agreements. Noise gave up to 0.03, another patient's brain 0.15 to 0.25, and a patient's own 0.23 or more."""
+
+_VOXEL_MM, _SIDE, _SMALL_SIDE = 3.0, 32, 22
+_PLAINLY_STILL_MM = 0.7
 _WORTH_MOVING = ((1.5, 0.8), (4.0, 0.92))
 """The least motion in mm, each with the largest ratio of the agreement before it to that after."""
 
@@ -20,11 +22,10 @@ class Alignment(NamedTuple):
     """The identity, if none is called for."""
     agreement: float
     """After it."""
-    distinctness: float
 
 
 def template_at(reference: Volume, center: np.ndarray) -> Template:
-    return Template(reference, Grid.around(center, reference.axes, [_VOXEL_MM] * 3, [_SIDE] * 3))
+    return Template.around(reference, center, _VOXEL_MM, _SIDE)
 
 
 def _is_worth(movement: np.ndarray, center: np.ndarray, before: float, after: float) -> bool:
@@ -36,21 +37,31 @@ def _is_worth(movement: np.ndarray, center: np.ndarray, before: float, after: fl
 def is_in_line(template: Template, scan: Volume) -> bool:
     """The cheap test. It may doubt a scan that is in line, which `aligned` then clears."""
     center, (before, correction) = template.grid.center, template.compare(scan)
-    if before < _PLAINLY_AGREE or motion_mm(correction, center) < _PLAINLY_STILL_MM:
-        return before >= _PLAINLY_AGREE
+    if before < DOUBTFUL or motion_mm(correction, center) < _PLAINLY_STILL_MM:
+        return before >= DOUBTFUL
     movement, after = settled(template, scan, correction, within=0.1)
-    return after >= _AGREE_WELL and not _is_worth(movement, center, before, after)
+    return after >= _SURE and not _is_worth(movement, center, before, after)
 
 
 def aligned(template: Template, scan: Volume, always: bool = False) -> Alignment:
-    """Registers from where the scan lies and from the best match, as a head's symmetry can mislead the search."""
-    center, match = template.grid.center, best_match(template.scan, scan)
-    before = template.compare(scan).agreement
-    candidates = [refined(template.scan, scan, match.movement, center)]
-    if template.compare(moved(scan, candidates[0])).agreement < max(_AGREE_WELL, before):
-        candidates.append(refined(template.scan, scan, np.eye(4), center))
-    agreements = [template.compare(moved(scan, movement)).agreement for movement in candidates]
-    movement, after = candidates[np.argmax(agreements)], max(agreements)
-    if _is_worth(movement, center, before, after) or (always and after > before):
-        return Alignment(movement, after, match.distinctness)
-    return Alignment(np.eye(4), before, match.distinctness)
+    """If the best match is in doubt, it also starts from where the scan lies, as symmetry can mislead the search."""
+    center, before = template.grid.center, template.compare(scan).agreement
+
+    def starting_at(start: np.ndarray) -> Alignment:
+        movement = refined(template.scan, scan, start, center)
+        return Alignment(movement, template.compare(moved(scan, movement)).agreement)
+
+    best = starting_at(best_match(template.scan, scan))
+    if best.agreement < max(_SURE, before):
+        best = max(best, starting_at(STILL), key=lambda one: one.agreement)
+    needed = _is_worth(best.movement, center, before, best.agreement) or (always and best.agreement > 0.95 * before)
+    return best if needed and best.agreement >= UNRELATED else Alignment(STILL, before)
+
+
+def offset_mm(reference: Volume, scan: Volume, center: np.ndarray) -> float | None:
+    """How far `scan` lies from `reference` at `center`, if their edges tell."""
+    near = Template.around(reference, center, _VOXEL_MM, _SMALL_SIDE)
+    movement, agreement = settled(near, scan, STILL, within=0.15)
+    if 0 < agreement < DOUBTFUL:
+        movement, agreement = aligned(template_at(reference, center), scan)
+    return shift_mm(movement, center) if agreement >= DOUBTFUL else None

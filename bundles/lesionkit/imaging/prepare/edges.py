@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from lesionkit.imaging.prepare.coarse import sampled
-from lesionkit.imaging.prepare.rigid import rigid
+from lesionkit.imaging.prepare.rigid import STILL, rigid
 from lesionkit.imaging.volume import Grid, Volume
 from scipy import ndimage
 
@@ -67,6 +67,10 @@ class Template:
     scan: Volume
     grid: Grid
 
+    @classmethod
+    def around(cls, scan: Volume, center: np.ndarray, voxel_mm: float, side: int) -> "Template":
+        return cls(scan, Grid.around(center, scan.axes, [voxel_mm] * 3, [side] * 3))
+
     @cached_property
     def _edges(self) -> _Edges:
         return _Edges.of(self.scan, self.grid)
@@ -88,7 +92,7 @@ class Template:
         ours, theirs = (ours * weights).ravel(), (theirs * weights).ravel()
         product = float(ours @ theirs)
         if shared.sum() < _FEWEST_VOXELS or product <= 0:
-            return Comparison(0.0, np.eye(4))
+            return Comparison(0.0, STILL)
         sensitivity = (self._sensitivity * weights).reshape(6, -1)
         residual = theirs * (ours @ ours / product) - ours
         step = np.linalg.lstsq((sensitivity @ sensitivity.T).astype(float), sensitivity @ residual, rcond=1e-7)[0]

@@ -2,12 +2,11 @@
 
 from functools import cache
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 from lesionkit.imaging.prepare.coarse import averaged, sampled
 from lesionkit.imaging.prepare.edges import Template, edge_directions
-from lesionkit.imaging.prepare.rigid import motion_mm, moved, rigid
+from lesionkit.imaging.prepare.rigid import STILL, motion_mm, moved, rigid
 from lesionkit.imaging.volume import Grid, Volume
 from nibabel.affines import apply_affine
 from scipy import fft
@@ -18,12 +17,6 @@ _MOST_TURNS = 3
 _LEVELS = ((7.0, 28), (4.0, 36), (2.0, 56))  # A voxel in mm, and the voxels a side.
 _MOST_STEPS, _MARGIN = 15, 12
 _WILD_STEP = 3  # In voxels. Edges that have nothing in common give such steps.
-
-
-class Match(NamedTuple):
-    movement: np.ndarray
-    distinctness: float
-    """By how many standard deviations it beats the other shifts."""
 
 
 def _tissue(scan: Volume) -> np.ndarray:
@@ -38,7 +31,7 @@ def tissue_center(scan: Volume) -> np.ndarray:
     return _tissue(scan).mean(axis=0)
 
 
-def best_match(reference: Volume, scan: Volume) -> Match:
+def best_match(reference: Volume, scan: Volume) -> np.ndarray:
     """Every shift is tried at once, by Fourier transform, for each of a few turns."""
     tissues = _tissue(reference), _tissue(scan)
     ours, theirs = (points.mean(axis=0) for points in tissues)
@@ -52,12 +45,12 @@ def best_match(reference: Volume, scan: Volume) -> Match:
     wanted = spectrum(reference)
 
     @cache
-    def tried(turns: tuple[int, ...]) -> tuple[float, Match]:
+    def tried(turns: tuple[int, ...]) -> tuple[float, np.ndarray]:
         start = rigid(theirs, _TURN * np.array(turns), ours - theirs)
         products = fft.irfftn((wanted * spectrum(moved(scan, start)).conj()).sum(axis=0), grid.shape)
         peak = (np.array(np.unravel_index(products.argmax(), grid.shape)) + _SIDE // 2) % _SIDE - _SIDE // 2
         shift = rigid(ours, np.zeros(3), grid.affine[:3, :3] @ peak)
-        return products.max(), Match(shift @ start, float(products.max() / (products.std() + 1e-9)))
+        return products.max(), shift @ start
 
     best, last = (0, 0, 0), None
     while best != last and max(map(abs, best)) < _MOST_TURNS:
@@ -70,7 +63,7 @@ def settled(template: Template, scan: Volume, movement: np.ndarray, within: floa
     """`movement` after steps that end `within` that share of a voxel, and the agreement before the last."""
     voxel = float(np.linalg.norm(template.grid.affine[:3, 0]))
     coarse = averaged(moved(scan, movement).window(template.grid, margin=_MARGIN), voxel)
-    total = np.eye(4)
+    total = STILL
     for _ in range(_MOST_STEPS):
         agreement, correction = template.compare(moved(coarse, total))
         if (size := motion_mm(correction, template.grid.center) / voxel) > _WILD_STEP:
@@ -83,6 +76,5 @@ def settled(template: Template, scan: Volume, movement: np.ndarray, within: floa
 
 def refined(reference: Volume, scan: Volume, movement: np.ndarray, center: np.ndarray) -> np.ndarray:
     for voxel, side in _LEVELS:
-        template = Template(reference, Grid.around(center, reference.axes, [voxel] * 3, [side] * 3))
-        movement = settled(template, scan, movement, within=0.02)[0]
+        movement = settled(Template.around(reference, center, voxel, side), scan, movement, within=0.02)[0]
     return movement

@@ -7,6 +7,7 @@ from lesionkit.imaging.volume import Volume
 from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
 
+STILL = np.eye(4)
 _RADIUS_MM = 25.0
 
 
@@ -14,6 +15,10 @@ def rigid(center: np.ndarray, turn: np.ndarray, shift: np.ndarray) -> np.ndarray
     """`turn` is a rotation vector about `center`, in radians."""
     rotation = Rotation.from_rotvec(turn).as_matrix()
     return from_matvec(rotation, center - rotation @ center + shift)
+
+
+def is_still(movement: np.ndarray) -> bool:
+    return np.array_equal(movement, STILL)
 
 
 def moved(scan: Volume, movement: np.ndarray) -> Volume:

@@ -8,7 +8,7 @@ _LEAST_EMPTY = 0.25  # Of the image. Even its own box is half empty round a stri
 _LARGEST_BRAIN_ML = 2300.0
 _SCALP_MM, _BONE_MM, _BRAIN_MM = 8.0, 20.0, 45.0  # How deep under the surface each reaches.
 _BONE = 0.4  # Of the brightness of the scalp and of the brain.
-_HEAD_WIDTH_MM, _AIR = 120.0, 0.15
+_HEAD_WIDTH_MM, _AIR = 90.0, 0.15
 
 
 def is_stripped(scan: Volume) -> bool:
@@ -37,7 +37,7 @@ def _has_bone_under_scalp(scan: Volume, sample: Volume, empty: float) -> bool:
 
 
 def is_whole_head(scan: Volume) -> bool:
-    """Whether it reaches from one side of the head to the other, and so can be stripped. A box round a lesion cannot."""
+    """Whether it spans the head from side to side, and so can be stripped. A box round a lesion cannot."""
     sample = thinned(scan)
     low, high = np.percentile(sample.data, [1, 95])
     tissue = sample.data > low + _AIR * (high - low)

@@ -1,14 +1,18 @@
 """Finding the brain in scans of a whole head, with the smaller of deepbet's two networks."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
 from lesionkit.errors import UserError
+from lesionkit.imaging.masks import bounded
+from lesionkit.imaging.overlay import onto_scan
 from lesionkit.imaging.prepare.coarse import sampled
 from lesionkit.imaging.prepare.registration import tissue_center
+from lesionkit.imaging.quality import thinned
 from lesionkit.imaging.volume import Grid, Volume
 from scipy import ndimage
 
@@ -53,3 +57,12 @@ def find_brain(scans: Mapping[str, Volume]) -> Volume:
             "Remove it with another program"
         )
     return Volume(brain, grid.affine)
+
+
+def stripped(scan: Volume, brain: Volume, lesion: Volume | None) -> Volume:
+    """`scan` on its own grid, blank outside the brain. The lesion stays, as one at the surface may be missed."""
+    kept = np.zeros(scan.data.shape, bool, order="F")
+    for part in filter(None, (bounded(brain), lesion)):
+        kept |= onto_scan(part.data.astype(np.float32), part.grid, scan.grid, order=1) >= 0.5
+    blank = scan.data.dtype.type(min(0, thinned(scan).data.min()))
+    return replace(scan, data=np.where(kept, scan.data, blank))

@@ -11,8 +11,8 @@ from lesionkit.cohort.case import Case
 from lesionkit.errors import UserError
 from lesionkit.files import exclusive
 from lesionkit.findings import collecting, warn
-from lesionkit.imaging.dataset import CropDataset
 from lesionkit.imaging.features.both import margin_for
+from lesionkit.imaging.prepare.step import with_preparation
 from lesionkit.learners.combined import CombiningLearner
 from lesionkit.learners.features.learner import FeatureLearner
 from lesionkit.models import find_model
@@ -76,14 +76,15 @@ def _combining(config: Config, shares: Mapping[str, float]) -> TrainingJob:
     """The job of `features`, on an input that also holds the network's crop."""
     job, folder = features_job(config), network_folder(config)
     model, (load, features) = find_model(folder, "folds"), job.recipe.preprocessing["transforms"]
-    crop = model.preprocessing().transforms[1]
-    margin = margin_for(crop.boxes[0])
-    both = {"_name_": "both_crops", "network": model.record.preprocessing["transforms"][1:], "features": features}
+    network = model.record.preprocessing["transforms"][1:]
+    margin = margin_for(build(network[0], job.settings.bundle_name).boxes[0])
+    both = {"_name_": "both_crops", "network": network, "features": features}
     spec = job.recipe.preprocessing | {"transforms": [load, both | {"margin": margin}]}
-    steps = build(spec, job.settings.bundle_name)
+    own = job.settings
+    steps = with_preparation(build(spec, own.bundle_name), own.prepare, job.declaration.skull, own.cache_dir)
     return replace(
         job,
-        dataset=lambda cases: CropDataset(cases, steps, job.settings.cache_dir, config["workers"], job.declaration),
+        dataset=lambda cases: job.dataset(cases).through(steps),
         recipe=replace(job.recipe, preprocessing=spec),
         learner=CombiningLearner(cast(FeatureLearner, job.learner), folder, shares, margin),
         sources=[FineTuning(folder).for_run("fold")],

@@ -1,0 +1,37 @@
+"""The cache of movements and brain masks, which outlives a change of the crop's settings."""
+
+import hashlib
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from lesionkit.errors import UserError
+from lesionkit.files import digest, replacing
+from lesionkit.imaging.cache import code_version
+from lesionkit.imaging.volume import Volume
+
+
+def _content(scan: Volume) -> list[Any]:
+    return [hashlib.sha256(np.ascontiguousarray(scan.data.T)).hexdigest(), scan.data.shape, scan.affine.tolist()]
+
+
+def remembered(
+    folder: Path | None, scans: Iterable[Volume], settings: Any, work: Callable[[], Sequence[Any]]
+) -> Sequence[Any]:
+    """The arrays that `work` makes of `scans`. A damaged entry is made again."""
+    if folder is None:
+        return work()
+    name = digest([code_version(), settings, *map(_content, scans)])
+    entry = folder / name[:2] / f"{name}.npz"
+    with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error), np.load(entry) as stored:
+        return list(stored.values())
+    arrays = work()
+    with suppress(OSError, UserError):  # A server may have no folder to write to.
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(entry, durable=False) as stream:
+            np.savez_compressed(stream, *arrays)
+    return arrays
