@@ -143,25 +143,12 @@ def test_bad_cases_are_named(tmp_path, case):
         "t1 and t1c are the same image": {"t1c": case["t1"]},
         "t2: .*gone.nii.gz does not exist": {"t2": str(tmp_path / "gone.nii.gz")},
         r"t1c are missing": {"t1c": None},
-        "point is not enough": {"mask": None, "point_ras": "20 20 17"},
         "three numbers": {"point_ras": "20 20"},
         r"point at RAS \(2, 2, 2\) is 2\d mm from the mask": {"point_ras": "2 2 2"},
     }
     for message, change in mistakes.items():
         with pytest.raises(UserError, match=message):
             brain_crop(case | change)
-
-
-def test_scans_that_are_not_stripped_or_not_registered_are_flagged(tmp_path, case):
-    arrays, moved = small_brain(), np.eye(4)
-    moved[1, 3] = 9
-    noisy = arrays["t1"] + np.random.default_rng(0).integers(0, 30, arrays["t1"].shape, np.int16)
-    notes = brain_crop(
-        case | {"t1": save(tmp_path / "a.nii", noisy), "t2": save(tmp_path / "b.nii", arrays["t2"], moved)}
-    )[1]["notes"]
-    assert len(notes) == 2
-    assert "t1 has no empty background" in notes[0]
-    assert "t2 overlaps that in flair by only" in notes[1]
 
 
 def test_a_real_scan_stored_in_another_orientation_gives_the_same_crop(tmp_path):

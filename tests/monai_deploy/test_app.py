@@ -9,11 +9,13 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
+from lesionkit import Predictor
 from lesionkit.shipping.pack import pack_bundle
 from lesionkit.shipping.predictor import Predictor
 from pydicom import dcmread
 
 from tests.dicom import write_series
+from tests.heads import movement, with_skull
 from tests.helpers import IDH, ROOT, STAGE2, TUMOR_TYPE, edited, run, sample_data, save, table
 from tests.monai_label.models import packed_by_0_1_1, with_own_question
 from tests.outlines import write_seg
@@ -100,6 +102,24 @@ def test_nifti_gives_the_runners_answer_and_warning(bundle, packed, trained, pha
     assert "NaN" in result["message"]
     assert result["series"]["t2"] == {"file": case.t2}
     assert [file.name for file in output.iterdir()] == ["result.json"]
+
+
+def test_a_hospitals_export_gives_the_clean_cases_answer(packed, phantoms, tmp_path, output):
+    case, rng = one_case(phantoms(seed=1), tmp_path, row=1), np.random.default_rng(0)
+    clean = Predictor(packed(IDH), device="cpu").predict(case.to_dict())
+    names = {"flair": "t2_tirm_tra_dark-fluid", "t2": "t2_tse_tra", "t1": "t1_se_tra", "t1c": "AX T1 SE +C"}
+    for sequence, description in names.items():
+        data, affine = with_skull(case[sequence])
+        drawn_on, numbered = sequence == "t2", [f"{sequence}_{index}" for index in range(data.shape[2])]
+        affine = affine if drawn_on else movement(np.zeros(3), 15, 8, rng) @ affine
+        files = write_series(tmp_path / "study", data, affine, numbered, description=description, study="1.2")
+        if drawn_on:
+            write_seg(tmp_path / "study/seg", files, {"Tumour": np.pad(nib.load(case["mask"]).get_fdata(), 8)})
+
+    result = answer(start(packed(IDH), tmp_path / "study", output), output)
+    assert result["probabilities"] == pytest.approx(clean["probabilities"], abs=0.05)
+    assert result["message"].count("mm onto t2") == 3 and "the skull was removed" in result["message"]
+    assert clean["prediction"] in str(dcmread(output / "result.dcm").ContentSequence[0].TextValue)
 
 
 def test_dicom_gets_a_report_in_its_own_study(packed, phantoms, tmp_path, output):
