@@ -18,7 +18,7 @@ from scipy import ndimage
 from tests.heads import movement, with_skull
 from tests.helpers import BRAIN, IDH, SMALL, STAGE2, edited, record, run, sample_data, save, table
 
-CROP = CropBrainLesiond(BRAIN, voxel_mm=2.0)
+CROP = CropBrainLesiond(BRAIN, sizes=[128], thresholds=[], voxel_mm=2.0)
 
 
 @pytest.fixture
@@ -141,7 +141,7 @@ def test_a_prostates_offset_is_reported_and_corrected_only_on_request(tmp_path):
     def shifted(rows):
         scan, matrix = read_volume(rows.adc[0]), nib.affines.from_matvec(np.eye(3), [10, 0, 0])
         other = save(tmp_path / "adc.nii", scan.data, matrix @ scan.affine)
-        return rows.iloc[[0, 0]].assign(case_id=["a", "b"], adc=[rows.adc[0], other])
+        return rows.iloc[[0, 0]].assign(case_id=["a", "b"], label="", adc=[rows.adc[0], other])
 
     manifest = edited(sample_data("prostatex", "significance.csv"), tmp_path / "two.csv", shifted)
     rows = table(run(STAGE2, "check", tmp_path / "a", manifest=manifest) / "eval/cases.csv")
