@@ -90,6 +90,12 @@ def test_shuffled_frames_a_wrong_spacing_and_deflation_change_nothing(tmp_path, 
         assert np.array_equal(on_scan(tmp_path, scans), egg())
 
 
+def test_a_fractional_seg_of_0_and_1_is_binary(tmp_path, files):
+    seg = write_seg(tmp_path / "a.dcm", files, {"a": egg()}, "FRACTIONAL", max_fractional_value=1)
+    edit([seg], MaximumFractionalValue=255)
+    assert np.array_equal(on_scan(seg, {}), egg())
+
+
 def test_a_seg_of_one_slice_is_as_thick_as_the_scans_slices(tmp_path, files):
     data = egg(radii=(6, 6, 0.5))
     lesion = located(t2=files[0].parent, mask=write_seg(tmp_path / "a.dcm", files, {"a": data}))

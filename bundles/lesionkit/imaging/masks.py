@@ -59,7 +59,10 @@ def mask_values(given: Any) -> tuple[float, ...]:
     except ValueError:
         values = ()
     if not values or not np.isfinite(values).all() or (len(values) > 1 and min(values) <= 0):
-        raise UserError(f"mask_value must be a number, or several above 0 such as 1,2,4, not {given!r}")
+        raise UserError(
+            "this mask has no named segments, so mask_value must be a number, or several above 0 such as 1,2,4, "
+            f"not {given!r}"
+        )
     return tuple(sorted(set(values)))
 
 

@@ -34,6 +34,8 @@ def seg_segments(file: Path, header: Any, scans: Mapping[str, Volume]) -> list[S
     owners = [stated_in(own, header, "SegmentIdentificationSequence", "ReferencedSegmentNumber") for own in groups]
     names = {int(item.SegmentNumber): str(item.get("SegmentLabel") or "").strip() for item in header.SegmentSequence}
     top = int(header.get("MaximumFractionalValue") or 255) if kind == "FRACTIONAL" else 1
+    if top > 1 and all(pixels(index).max() <= 1 for index in range(len(frames))):
+        top = 1  # Some programs store 0 and 1, whatever scale they state.
     if kind == "LABELMAP":
         names.pop(int(header.get("PixelPaddingValue") or 0), None)
     elif len(names) > 1 and None in owners:
