@@ -15,7 +15,7 @@ from lesionkit.shipping.predictor import Predictor
 from lesionkit.workflows import drawn_masks
 from scipy import ndimage
 
-from tests.helpers import BRAIN, IDH, SMALL, STORED, edited, metrics, refusal, run, save, table
+from tests.helpers import BRAIN, IDH, SMALL, STORED, edited, metrics, refusal, run, sample_data, save, table
 from tests.segmenter import NETWORK, segmenter_folder, step, write_configs
 
 MODEL = STORED / IDH / "models"
@@ -47,8 +47,8 @@ def dice(one, other):
     return 2 * ((one > 0) & (other > 0)).sum() / ((one > 0).sum() + (other > 0).sum())
 
 
-def draw(bundle, case):
-    return Segmenter(bundle, BRAIN, torch.device("cpu")).draw({name: case[name] for name in BRAIN})
+def draw(bundle, case, **options):
+    return Segmenter(bundle, BRAIN, torch.device("cpu"), **options).draw({name: case[name] for name in BRAIN})
 
 
 def checked(folder, **settings):
@@ -67,6 +67,21 @@ def test_channels_go_by_name_and_the_mask_lies_on_the_scans_grid(bundle, row, tm
     np.testing.assert_allclose(turned.affine, nib.load(tmp_path / "flair.nii.gz").affine)
     assert dice(turned.data, nib.apply_orientation(plain.data, turn)) > 0.99
     assert dice(draw(write_configs(bundle, inputs=BRAIN), row).data, plain.data) < 0.6
+
+
+def test_sequences_are_put_in_line_first(bundle, row, tmp_path):
+    t2 = nib.load(row["t2"])
+    moved = save(tmp_path / "t2.nii.gz", voxels(row["t2"]), nib.affines.from_matvec(np.eye(3), [12, 0, 6]) @ t2.affine)
+    plain, case = draw(bundle, row).data, row | {"t2": moved}
+    assert dice(draw(bundle, case).data, plain) > 0.98 > dice(draw(bundle, case, prepare="never").data, plain)
+
+
+def test_the_mask_of_a_head_as_scanned_lies_on_its_flair(bundle):
+    case = {name: sample_data("raw_brain/as_scanned", f"{name}.nii.gz") for name in (*BRAIN, "mask")}
+    drawn = draw(bundle, case)
+    np.testing.assert_allclose(drawn.affine, nib.load(case["flair"]).affine, atol=1e-4)
+    parts = ndimage.label(drawn.data > 0)[0]
+    assert voxels(case["mask"])[parts == 1 + np.bincount(parts.ravel())[1:].argmax()].astype(bool).mean() > 0.5
 
 
 def test_a_bundle_may_turn_and_resample_its_input_and_mark_other_things(bundle, row):

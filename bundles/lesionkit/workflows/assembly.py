@@ -94,7 +94,7 @@ class Assembly:
     def segmenter(self) -> Segmenter | None:
         if not self.config.raw.get("segmenter") or not (folder := self.config["segmenter"]):
             return None
-        return Segmenter(Path(folder), self.declaration.sequences, self.settings.device)
+        return Segmenter(Path(folder), self.declaration.sequences, self.settings.device, self.settings.prepare)
 
     def _listed_rows(self) -> list[Mapping[str, Any]]:
         rows = []

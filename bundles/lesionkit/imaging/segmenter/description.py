@@ -13,6 +13,7 @@ from lesionkit.files import read_json
 _LESION = re.compile(
     r"tumou?r|lesion|cancer|carcinoma|glioma|metasta|edema|necro|enhanc|foreground|\b(wt|tc|et|ed|ncr|netc|snfh|gtv)\b"
 )
+_BRAIN = re.compile(r"brain|brats|glio|cerebr|meningi|flair")
 _VOXEL = re.compile(r"(\d+(?:\.\d+)?)\s*[x×]\s*(\d+(?:\.\d+)?)\s*[x×]\s*(\d+(?:\.\d+)?)\s*mm")
 
 
@@ -23,6 +24,7 @@ class Description:
     outputs: tuple[str, ...]
     """The name of each channel of the output, in lower case."""
     voxel_mm: tuple[float, ...] | None
+    of_brain: bool
 
     @property
     def has_background(self) -> bool:
@@ -47,7 +49,9 @@ def describe(folder: Path) -> Description:
         raise UserError(f"{path} gives two input channels the same name: {', '.join(sequences)}.")
     outputs = tuple(name.strip().lower() for name in _channels(metadata, "outputs", "pred", path))
     stated = _VOXEL.search(str(metadata.get("image_classes", "")).lower())
-    description = Description(sequences, outputs, tuple(map(float, stated.groups())) if stated else None)
+    voxel_mm = tuple(map(float, stated.groups())) if stated else None
+    about = " ".join([*sequences, *(str(metadata.get(key, "")) for key in ("name", "task", "description"))])
+    description = Description(sequences, outputs, voxel_mm, bool(_BRAIN.search(about.lower())))
     if not description.lesion_channels:
         raise UserError(
             f"The segmenter's outputs are {', '.join(outputs)}, and none is named as a lesion. If one is, "

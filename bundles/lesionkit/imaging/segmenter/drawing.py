@@ -11,6 +11,7 @@ import torch
 from lesionkit.errors import UserError
 from lesionkit.files import digest, sha256
 from lesionkit.imaging.loading import LoadImagesd, as_volume
+from lesionkit.imaging.prepare.step import Prepared
 from lesionkit.imaging.resample import interpolate, resample
 from lesionkit.imaging.segmenter.bundle import SegmentationBundle, bundle_files
 from lesionkit.imaging.segmenter.description import describe
@@ -23,8 +24,8 @@ NOTHING_FOUND = "the segmenter found no lesion"
 class Segmenter:
     """`sequences` are the classifier's. The bundle in `folder` may take others too."""
 
-    def __init__(self, folder: Path, sequences: Sequence[str], device: torch.device) -> None:
-        self.folder, self.device = folder, device
+    def __init__(self, folder: Path, sequences: Sequence[str], device: torch.device, prepare: str = "auto") -> None:
+        self.folder, self.device, self.prepare = folder, device, prepare
         self.description = describe(folder)
         self.files = (*bundle_files(folder), folder / "configs" / "metadata.json")
         self.own_sequences = tuple(name for name in self.description.sequences if name not in sequences)
@@ -34,7 +35,7 @@ class Segmenter:
 
     @cached_property
     def version(self) -> str:
-        return digest(list(map(sha256, self.files)))
+        return digest([self.prepare, *map(sha256, self.files)])
 
     def load(self) -> SegmentationBundle:
         self._bundle = self._bundle or SegmentationBundle(self.folder, self.device)
@@ -54,10 +55,11 @@ class Segmenter:
         """It is empty if no lesion was found."""
         keys = self.needed([name for name, value in case.items() if value is not None])
         data = LoadImagesd(keys)({key: case[key] for key in keys})
+        if unplaced := next((key for key in keys if not as_volume(data[key], key).oriented), None):
+            raise UserError(f"{unplaced} does not state its orientation, so the segmenter cannot draw on it")
+        scan = as_volume(data[keys[0]], keys[0])  # With no lesion to go by, `Prepared` brings the others to it.
+        data = Prepared(keys, self.prepare, skull=False, brain=self.description.of_brain)(data)
         scans = {key: as_volume(data[key], key) for key in keys}
-        if unplaced := next((scan for scan in scans.values() if not scan.oriented), None):
-            raise UserError(f"{unplaced.name} does not state its orientation, so the segmenter cannot draw on it")
-        scan = scans[keys[0]]
         with self._one_at_a_time:  # A whole head takes gigabytes.
             bundle = self.load()
             grid = _covering(scan, None if bundle.resamples else self.description.voxel_mm)
