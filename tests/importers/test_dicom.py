@@ -8,7 +8,7 @@ from lesionkit.imaging.cache import CropCache
 from lesionkit.imaging.loading import LoadImagesd, read_volume
 from lesionkit.importers.build import build_manifest
 from pydicom import dcmread
-from pydicom.uid import BasicTextSRStorage, SecondaryCaptureImageStorage, generate_uid
+from pydicom.uid import BasicTextSRStorage, MediaStorageDirectoryStorage, SecondaryCaptureImageStorage, generate_uid
 
 from tests.dicom import edit, write_enhanced
 from tests.helpers import sample_data
@@ -56,12 +56,26 @@ def test_a_flat_export_with_clutter_and_copies_reads_as_its_series_and_is_left_u
     for patient, row in rows.items():
         assert_reads(export, row["t2"], patient, "1")
         assert_reads(export, row["adc"], patient, "2")
-    assert "2 localizer(s) or picture(s), 3 file(s) of modality CT" in export.printed
+    assert "2 localizer(s) or picture(s), 3 other file(s) of modality CT" in export.printed
     assert "1 archive(s) must be unpacked" in export.printed
     assert all(file.read_bytes() == content for file, content in before.items())
     assert build_manifest("dicom", export.folder, task="significance").endswith("is up to date.")
     export.folder = export.folder.rename(export.folder.with_name("moved"))
     assert_reads(export, rows["B"]["t2"], "B", "1")
+
+
+def test_several_processes_give_the_manifest_of_one(export, monkeypatch):
+    export.prostate("A")
+    directory = dcmread(export.prostate("B")[0])
+    directory.clear()
+    directory.file_meta.MediaStorageSOPClassUID = MediaStorageDirectoryStorage
+    directory.save_as(export.folder / "a renamed DICOMDIR")
+    alone = export.imported()
+    monkeypatch.setattr("lesionkit.importers.pacs.export._FILES_FOR_PROCESSES", 1)
+    monkeypatch.setattr("lesionkit.importers.pacs.export._BATCH", 1)
+    monkeypatch.setattr("lesionkit.parallel._WORTH_PROCESSES", 1)
+    assert export.imported() == alone
+    assert "damaged" not in export.printed
 
 
 def test_a_series_with_a_folder_or_a_file_to_itself_needs_no_list(export):

@@ -45,7 +45,7 @@ def find_series(place: Path) -> list[Series]:
         raise UserError(f"{place} does not exist.")
     files = list(files_under(place))
     found: list[Series] = [VolumeFile(file) for file in files if is_volume(file.name)]
-    export = read_export(file for file in files if not is_volume(file.name))
+    export = read_export([file for file in files if not is_volume(file.name)])
     for series in export.series:
         folders = dict.fromkeys(file.parent for file in series.files)
         found.append(replace(series, unidentified=[file for one in folders for file in export.unidentified[one]]))

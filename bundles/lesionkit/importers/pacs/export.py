@@ -1,15 +1,23 @@
 """Sorting the files of a folder, in any layout, by their headers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
-from lesionkit.importers.pacs.headers import Slice, quietly, read_header, slices_of, text_of
-from lesionkit.importers.pacs.series import DicomSeries, Outline, outline_of, study_key
+from lesionkit.importers.pacs.headers import Glance, Slice, glance_at, quietly, read_header
+from lesionkit.importers.pacs.series import DicomSeries, Outline, outline_of
 from lesionkit.importers.pacs.volumes import volumes_in
 from lesionkit.importers.search import walk
+from lesionkit.parallel import on_all_cores
 from pydicom import Dataset
+from pydicom.filereader import read_file_meta_info
+from pydicom.uid import MediaStorageDirectoryStorage
+from tqdm import tqdm
+
+_FILES_FOR_PROCESSES, _BATCH = 4000, 100
 
 
 @dataclass
@@ -34,27 +42,19 @@ def files_under(place: Path) -> Iterator[Path]:
         yield from (file for name in names if name.upper() != "DICOMDIR" and (file := folder / name).is_file())
 
 
-def read_export(files: Iterable[Path]) -> Export:
-    """Each file is opened once, and only each series' first header is read in full."""
-    export = Export()
+def read_export(files: Sequence[Path]) -> Export:
+    """Only the first header of each series is read in full."""
+    export = Export(files_in=Counter(file.parent for file in files))
     found: dict[tuple[str, ...], list[Slice]] = defaultdict(list)
     with quietly():
-        for file in files:
-            export.files_in[file.parent] += 1
-            header = read_header(file, brief=True)
-            if header and ("NumberOfFrames" in header or _modality(header) in ("SEG", "RTSTRUCT")):
-                header = read_header(file)
-            try:
-                if header is None:
-                    export.unidentified[file.parent].append(file)
-                elif _modality(header) in ("SEG", "RTSTRUCT"):
-                    export.outlines.append(outline_of(file, header))
-                elif _modality(header) == "MR" and "Rows" in header:
-                    slices = slices_of(file, header)
-                    found[(*study_key(header), header.SeriesInstanceUID)] += slices
-                else:
-                    export.others[_modality(header).replace("MR", "MR without an image") or "of no modality"] += 1
-            except Exception:  # On a damaged value, pydicom raises errors of every kind.
+        for file, glance in zip(files, _glances(files), strict=True):
+            if glance and glance.slices:
+                found[glance.series] += glance.slices
+            elif glance and glance.modality not in ("SEG", "RTSTRUCT"):
+                export.others[glance.modality or "unknown"] += 1
+            elif glance and (outline := _outline(file)):
+                export.outlines.append(outline)
+            elif not _is_directory(file):
                 export.unidentified[file.parent].append(file)
         for slices in found.values():
             headers: dict[Path, Dataset | None] = {}
@@ -67,5 +67,28 @@ def read_export(files: Iterable[Path]) -> Export:
     return export
 
 
-def _modality(header: Dataset) -> str:
-    return text_of(header, "Modality")
+def _glances(files: Sequence[Path]) -> Iterator[Glance | None]:
+    """Parsing is pure Python, so only processes help."""
+    if len(files) < _FILES_FOR_PROCESSES:
+        return map(glance_at, files)
+    batches = [files[start : start + _BATCH] for start in range(0, len(files), _BATCH)]
+    glances = chain.from_iterable(on_all_cores(_glance_at_all, batches))
+    return iter(tqdm(glances, "Reading headers", len(files), unit="file", disable=None))
+
+
+def _glance_at_all(files: Sequence[Path]) -> list[Glance | None]:
+    return [glance_at(file) for file in files]
+
+
+def _outline(file: Path) -> Outline | None:
+    header = read_header(file)
+    with suppress(Exception):  # On a damaged value, pydicom raises errors of every kind.
+        return outline_of(file, header) if header else None
+    return None
+
+
+def _is_directory(file: Path) -> bool:
+    """A DICOMDIR under another name."""
+    with suppress(Exception):
+        return bool(read_file_meta_info(file).MediaStorageSOPClassUID == MediaStorageDirectoryStorage)
+    return False

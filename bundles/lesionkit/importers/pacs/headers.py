@@ -43,6 +43,14 @@ class Slice(NamedTuple):
     traits: Traits
 
 
+class Glance(NamedTuple):
+    modality: str
+    series: tuple[str, ...]
+    """Its patient, study and series."""
+    slices: list[Slice]
+    """None unless it is an MR image."""
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     """pydicom parses on demand, and warns of every slip in a header."""
@@ -54,7 +62,7 @@ def quietly() -> Iterator[None]:
 def read_header(file: Path, brief: bool = False) -> Dataset | None:
     """None if the file is not DICOM, or is cut off too early to tell its series.
 
-    A `brief` header has only what `slices_of` needs, and takes half the time.
+    A `brief` header has only what a `Glance` needs, and takes half the time.
     """
     end, tags = (_GE_B + 1, _SLICE_TAGS) if brief else (_PIXELS, None)
     with file.open("rb") as stream, quietly():
@@ -78,7 +86,24 @@ def text_of(header: Dataset, keyword: str) -> str:
     return "" if value is None else str(value).strip()
 
 
-def slices_of(file: Path, header: Dataset) -> list[Slice]:
+def study_key(header: Dataset) -> tuple[str, str]:
+    return text_of(header, "PatientID"), text_of(header, "StudyInstanceUID")
+
+
+def glance_at(file: Path) -> Glance | None:
+    """None if the file names no series."""
+    if (header := read_header(file, brief=True)) is None:
+        return None
+    with quietly(), suppress(Exception):  # On a damaged value, pydicom raises errors of every kind.
+        modality, series = text_of(header, "Modality"), (*study_key(header), text_of(header, "SeriesInstanceUID"))
+        if modality != "MR" or "Rows" not in header:
+            return Glance(modality, series, [])
+        if whole := read_header(file) if "NumberOfFrames" in header else header:
+            return Glance(modality, series, _slices_of(file, whole))
+    return None
+
+
+def _slices_of(file: Path, header: Dataset) -> list[Slice]:
     """One for a classic file, and one a frame for an enhanced one."""
     ids = file, text_of(header, "SOPInstanceUID"), text_of(header, "InstanceNumber")
     shared = header.get("SharedFunctionalGroupsSequence") or ()

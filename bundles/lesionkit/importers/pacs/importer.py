@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lesionkit.errors import UserError, listing
+from lesionkit.imaging.series_list import SERIES_SUFFIX
 from lesionkit.importers.folder_table import copied_cells, file_named, patients_of
 from lesionkit.importers.pacs.cells import SeriesPlaces
 from lesionkit.importers.pacs.choosing import Chooser
@@ -20,13 +21,15 @@ from lesionkit.importers.survey import Entry, Importer, ImportRequest, LeftOut, 
 from lesionkit.importers.tasks import TASKS
 from lesionkit.spec.declaration import LESION_PLACES, POINT_COLUMNS
 
+_TABLES_AND_LISTS = (".csv", SERIES_SUFFIX)
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".iso", ".dcm.gz")
 
 
 def _survey(request: ImportRequest) -> Survey:
     survey, choices = Survey(read_tables(request)), read_overrides(request.series, request.sequences)
     folders = filter(None, (request.folder, request.masks))
-    export = read_export(dict.fromkeys(file for folder in folders for file in files_under(folder)))
+    files = dict.fromkeys(file for folder in folders for file in files_under(folder))
+    export = read_export([file for file in files if file.suffix.lower() not in _TABLES_AND_LISTS])
     with quietly():
         studies, places = Studies(export), SeriesPlaces(export, request.output)
         chooser = Chooser(request, Overrides(choices, studies))
@@ -96,14 +99,15 @@ class _Cases:
                 self.set_aside |= dict.fromkeys(usable, LeftOut("the headers do not say which study is the first"))
 
     def _share_out(self, rows: Sequence[Row]) -> None:
-        absent, doubtful = {}, {}
+        absent: dict[str, list[Row]] = defaultdict(list)
+        doubtful: dict[Study, LeftOut] = {}
         for row in rows:
             about = [study for study in row.studies if study not in self.set_aside] or row.studies[:1]
             about = [study for study in about if study in self.has_scans] or about
             if row.cell("mask_value") and not row.mask:
                 about = [study for study in about if study.outlines] or about
             if not about:
-                absent[row.record.cells["case_id"] or row.record.place] = row
+                absent[row.record.cells["case_id"] or row.record.place].append(row)
             elif len(about) > 1 and row.needs_one_study:
                 self.chooser.doubt_studies(about)
                 doubtful |= dict.fromkeys(about, LeftOut("a row of the table fits several studies", row.record.place))
@@ -111,10 +115,13 @@ class _Cases:
                 for study in about:
                     self.rows[study].append(row)
         self.set_aside |= doubtful
-        for case, row in absent.items():
-            known = self.studies.called(case) or self.studies.of_patient(row.cell("patient_id"))
+        for case, own in absent.items():
+            known = self.studies.called(case) or self.studies.of_patient(own[0].cell("patient_id"))
             why = "the patient has no such study" if known else "not in the export"
-            self.survey.leave_out(case, LeftOut(f"in a table, but {why}"))
+            # Two tables may list the same lesions.
+            count = max(Counter(row.record.table for row in own).values())
+            for name in [case] if count == 1 else (f"{case}_{number + 1}" for number in range(count)):
+                self.survey.leave_out(name, LeftOut(f"in a table, but {why}"))
 
     def _entry(self, case_id: str, patient: str, study: Study, rows: Sequence[Row]) -> Entry:
         if study in self.set_aside:
@@ -171,7 +178,7 @@ def _passed_over(export: Export, studies: Studies, places: SeriesPlaces) -> Iter
     damaged = [file for files in places.damaged.values() for file in files]
     counts = {
         "localizer(s) or picture(s)": sum(map(is_picture, export.series)),
-        **{f"file(s) {kind if ' ' in kind else 'of modality ' + kind}": n for kind, n in export.others.items()},
+        **{f"other file(s) of modality {kind}": n for kind, n in export.others.items()},
         "file(s) that are not DICOM": len(strays) - len(damaged),
     }
     passed = ", ".join(f"{count} {what}" for what, count in counts.items() if count)

@@ -23,7 +23,7 @@ _STUDY_IDS = r"study_?(instance_?)?uid|accession(_?(no|number))?"
 _STUDY = rf"{_STUDY_IDS}|(study|mri?|scan|exam)_?date|date_of_(study|mri?|scan|exam)"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Row:
     record: TableRow
     studies: Sequence[Study]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from lesionkit.imaging.series_list import Member, read_members
 from lesionkit.imaging.volume import Volume
-from lesionkit.importers.pacs.headers import Slice, text_of
+from lesionkit.importers.pacs.headers import Slice, study_key, text_of
 from pydicom import Dataset
 
 
@@ -98,10 +98,6 @@ class Outline:
     @property
     def names(self) -> set[str]:
         return {self.number, self.description, self.uid, self.file.name}
-
-
-def study_key(header: Dataset) -> tuple[str, str]:
-    return text_of(header, "PatientID"), text_of(header, "StudyInstanceUID")
 
 
 def _segment_name(item: Dataset) -> SegmentName:

@@ -9,8 +9,8 @@ from datetime import date
 from lesionkit.cohort.patients import is_placeholder, patient_key
 from lesionkit.cohort.tables import plain_name
 from lesionkit.importers.pacs.export import Export
-from lesionkit.importers.pacs.headers import text_of
-from lesionkit.importers.pacs.series import DicomSeries, Outline, study_key
+from lesionkit.importers.pacs.headers import study_key, text_of
+from lesionkit.importers.pacs.series import DicomSeries, Outline
 
 _YEARS_IN = {"Y": 1, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
 
