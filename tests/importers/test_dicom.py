@@ -232,7 +232,7 @@ def test_a_point_is_never_given_to_a_study_by_guess(export, typed):
     with pytest.raises(UserError, match="a row of the table fits several studies"):
         export.imported(points)
     assert export.doubts() == [("A", "study", "")] * 2
-    choice = typed("patient_id,study,sequence,series", "A,20240131,study,", name="series.csv")
+    choice = typed("patient_id,study,sequence,series", "A,31-Jan-24,study,", name="series.csv")
     dated = typed("patient_id,MRI date,point_lps", "A,31.01.2024,1 1 1", "A,1/31/24,2 2 2", name="dated.csv")
     for table, options in ((points, {"series": [choice]}), (points, {"time_points": "first"}), (dated, {})):
         rows = export.imported(table, **options)

@@ -17,6 +17,8 @@ _SLICES = 20
 def _flat_export(folder: Path, files: int) -> Path:
     """A study of 100 files for each patient, shuffled into one folder. A header has as many elements as a scanner's."""
     folder.mkdir(exist_ok=True)
+    if len(list(folder.glob("IM*"))) == files:
+        return folder
     image = Dataset()
     image.file_meta = FileMetaDataset()
     image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
@@ -42,7 +44,7 @@ def _cpu_seconds() -> float:
 
 
 def importing(bench: Bench) -> None:
-    """The whole command, start-up included. The files have just been written, so they are in memory."""
+    """The whole command, start-up included. The files are in the system's memory."""
     for files in (5000, 10_000, 20_000):
         folder, before = _flat_export(bench.work / f"export {files}", files), _cpu_seconds()
         command = sys.executable, "-m", "lesionkit", "manifest", "dicom", folder, "--task", "risk"

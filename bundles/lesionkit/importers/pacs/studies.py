@@ -3,15 +3,18 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 
+from lesionkit.cohort.cells import whole_number
 from lesionkit.cohort.patients import is_placeholder, patient_key
 from lesionkit.cohort.tables import plain_name
 from lesionkit.importers.pacs.export import Export
 from lesionkit.importers.pacs.headers import study_key, text_of
 from lesionkit.importers.pacs.series import DicomSeries, Outline
 
+_WITH_MONTHS_NAME = ("%d_%b_%Y", "%d_%b_%y", "%d_%B_%Y", "%b_%d_%Y", "%B_%d_%Y")
 _YEARS_IN = {"Y": 1, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
 
 
@@ -72,9 +75,12 @@ def _tesla(stated: str) -> str:
 
 def _dates(typed: str) -> set[str]:
     """Each day that a cell could mean. It is the studies' own dates that tell 08/07/2011 from 07/08/2011."""
-    text = re.sub(r"[T ]\d\d?:\d\d.*|(?<=^\d{8})[.,]0+$", "", typed)
-    if re.fullmatch(r"\d{8}", text):
-        return {text}
+    text = re.sub(r"[T ]\d\d?:\d\d.*", "", typed)
+    if (number := whole_number(text)) is not None:
+        return {str(number)}
+    for form in _WITH_MONTHS_NAME:
+        with suppress(ValueError):
+            return {f"{datetime.strptime(plain_name(text), form):%Y%m%d}"}
     if not (parts := re.fullmatch(r"(\d{1,4})[-./ ]+(\d\d?)[-./ ]+(\d{1,4})", text)):
         return set()
     first, second, third = map(int, parts.groups())
