@@ -164,8 +164,8 @@ def _leave_out_unmarked(survey: Survey, keep: bool) -> None:
     unmarked = {e.case_id: None for e in survey.entries if not any(map(e.cells.get, LESION_PLACES))}
     if unmarked and (keep or len(unmarked) == len(survey.entries)):
         survey.notes.append(
-            f"{len(unmarked)} case(s) have no mask and no point, and cannot be cropped until they do. "
-            "Give --labels a column mask, point_lps or point_ras."
+            f"{len(unmarked)} case(s) have no mask and no point, and cannot be cropped as they are. "
+            "Give --labels a column mask, point_lps or point_ras, or give the run a --segmenter."
         )
         return
     survey.entries = [entry for entry in survey.entries if entry.case_id not in unmarked]
