@@ -45,7 +45,7 @@ class MarkAnswer(Predict):
         text = f"{answer['prediction']}, probability {scores[answer['prediction']]:.2f}"
         details = ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
         point = {
-            "label": text + " (with a warning)" * bool(message),
+            "label": text + " (see its description)" * bool(message),
             "description": ". ".join(filter(None, [details, message, f"{self.bundle.name}, model {answer['model']}"])),
             "position": locate_lesion(_loaded(case)).center.tolist(),
             "locked": True,
