@@ -79,7 +79,7 @@ def test_bad_requests_are_told_why_and_the_server_goes_on(server, studies, case,
     doubled = case_folder(studies / "doubled", files(row, BRAIN) | {"t1ce": row["t1c"]})
     (tmp_path / "text.nii.gz").write_text("no scan")
     assert "no mask" in server.refusal(IDH, unmasked)
-    assert "mask" in server.refusal(IDH, unmasked, point_ras=[0, 0, 0])
+    assert "is outside" in server.refusal(IDH, unmasked, point_ras=[900, 0, 0])
     assert "t1c are missing" in server.refusal(IDH, partial)
     assert "named as t1c" in server.refusal(IDH, doubled, mask)
     assert "4 sequences are needed" in server.refusal(IDH, uploads={"file": row["t2"], **mask})
