@@ -16,6 +16,7 @@ _ON_GPU = ("warm_up", "brain", "brain_variants", "prostate", "study", "learning"
 _ON_CPU = ("preparing", "brain", "cold", "cached_start")
 _MODULES = {
     "preparing": ("preparing", "grids"),
+    "registering": ("registering", "raw_brain"),
     "training": ("warm_up", "brain", "mixes", "brain_variants", "study", "prostate", "comparisons", "learning"),
     "predicting": ("cold", "predicting", "judging"),
     "serving": ("label", "deploy"),

@@ -23,10 +23,10 @@ def peak_gb(pid: int) -> float:
     return int(peak[1]) / 2**20 if peak else 0.0
 
 
-def seconds_for(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def seconds_for(work: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 class Finished(NamedTuple):

@@ -14,6 +14,7 @@ from lesionkit.cohort.case import Case
 from lesionkit.imaging.dataset import CropDataset
 from lesionkit.imaging.loading import read_volume
 from lesionkit.imaging.nifti import write_nifti
+from lesionkit.imaging.prepare.step import with_preparation
 from lesionkit.imaging.resample import resample
 from lesionkit.imaging.volume import Grid
 from lesionkit.workflows.entry import TRAIN, load_config
@@ -74,7 +75,8 @@ def _one_core() -> Iterator[None]:
 
 @_one_core()
 def _compare(bench: Bench, organ: Organ, cases: Sequence[Case], what: str) -> None:
-    preprocessing, peers = load_config(bundle_folder(organ.bundle), TRAIN)["preprocessing"], PEERS[organ]
+    steps, peers = load_config(bundle_folder(organ.bundle), TRAIN)["preprocessing"], PEERS[organ]
+    preprocessing = with_preparation(steps, "auto", None, None)
     times: dict[str, list[float]] = {name: [] for name in ("ours", "ours, cached", *peers)}
     for case in cases:
         tries = []

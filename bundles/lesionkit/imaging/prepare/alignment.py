@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from lesionkit.imaging.prepare.edges import Template
+from lesionkit.imaging.prepare.edges import Comparison, Template
 from lesionkit.imaging.prepare.registration import best_match, refined, settled
 from lesionkit.imaging.prepare.rigid import STILL, motion_mm, moved, shift_mm
 from lesionkit.imaging.volume import Volume
@@ -11,9 +11,10 @@ from lesionkit.imaging.volume import Volume
 UNRELATED, DOUBTFUL, _SURE = 0.08, 0.2, 0.3
 """Agreements. Noise gave up to 0.03, another patient's brain 0.15 to 0.25, and a patient's own 0.23 or more."""
 
-_VOXEL_MM, _SIDE, _SMALL_SIDE = 3.0, 32, 22
-_PLAINLY_STILL_MM = 0.7
-_WORTH_MOVING = ((1.5, 0.8), (4.0, 0.92))
+_VOXEL_MM, _TESTING_SIDE, _JUDGING_SIDE, _OFFSET_SIDE = 3.0, 28, 32, 22
+_PLAINLY_IN_LINE = ((DOUBTFUL, 0.7), (0.4, 1.4))
+"""The least agreement, each with the largest motion in mm that a first step may ask for."""
+_WORTH_MOVING, _WORTH_PARTING_OUTLINES = ((1.5, 0.8), (4.0, 0.92)), ((4.0, 0.75),)
 """The least motion in mm, each with the largest ratio of the agreement before it to that after."""
 
 
@@ -25,43 +26,48 @@ class Alignment(NamedTuple):
 
 
 def template_at(reference: Volume, center: np.ndarray) -> Template:
-    return Template.around(reference, center, _VOXEL_MM, _SIDE)
+    return Template.around(reference, center, _VOXEL_MM, _TESTING_SIDE)
 
 
-def _is_worth(movement: np.ndarray, center: np.ndarray, before: float, after: float) -> bool:
+def _is_worth(movement: np.ndarray, center: np.ndarray, before: Comparison, after: float) -> bool:
     """Sequences in line still differ by a millimetre or two, as their slices and distortions do."""
-    motion = motion_mm(movement, center)
-    return any(motion >= least and before < ratio * after for least, ratio in _WORTH_MOVING)
+    motion, rules = motion_mm(movement, center), _WORTH_PARTING_OUTLINES if before.one_outline else _WORTH_MOVING
+    return any(motion >= least and before.agreement < ratio * after for least, ratio in rules)
 
 
 def is_in_line(template: Template, scan: Volume) -> bool:
     """The cheap test. It may doubt a scan that is in line, which `aligned` then clears."""
-    center, (before, correction) = template.grid.center, template.compare(scan)
-    if before < DOUBTFUL or motion_mm(correction, center) < _PLAINLY_STILL_MM:
-        return before >= DOUBTFUL
-    movement, after = settled(template, scan, correction, within=0.1)
+    center, before = template.grid.center, template.compare(scan)
+    if before.agreement < DOUBTFUL:
+        return False
+    motion = motion_mm(before.correction, center)
+    if any(before.agreement >= least and motion < most for least, most in _PLAINLY_IN_LINE):
+        return True
+    movement, after = settled(template, scan, before.correction, within=0.2)
     return after >= _SURE and not _is_worth(movement, center, before, after)
 
 
-def aligned(template: Template, scan: Volume, always: bool = False) -> Alignment:
+def aligned(reference: Volume, scan: Volume, center: np.ndarray, always: bool = False) -> Alignment:
     """If the best match is in doubt, it also starts from where the scan lies, as symmetry can mislead the search."""
-    center, before = template.grid.center, template.compare(scan).agreement
+    template = Template.around(reference, center, _VOXEL_MM, _JUDGING_SIDE)
+    before = template.compare(scan)
 
     def starting_at(start: np.ndarray) -> Alignment:
-        movement = refined(template.scan, scan, start, center)
+        movement = refined(reference, scan, start, center)
         return Alignment(movement, template.compare(moved(scan, movement)).agreement)
 
-    best = starting_at(best_match(template.scan, scan))
-    if best.agreement < max(_SURE, before):
+    best = starting_at(best_match(reference, scan))
+    if best.agreement < max(_SURE, before.agreement):
         best = max(best, starting_at(STILL), key=lambda one: one.agreement)
-    needed = _is_worth(best.movement, center, before, best.agreement) or (always and best.agreement > 0.95 * before)
-    return best if needed and best.agreement >= UNRELATED else Alignment(STILL, before)
+    wanted = always and best.agreement > 0.95 * before.agreement
+    needed = wanted or _is_worth(best.movement, center, before, best.agreement)
+    return best if needed and best.agreement >= UNRELATED else Alignment(STILL, before.agreement)
 
 
 def offset_mm(reference: Volume, scan: Volume, center: np.ndarray) -> float | None:
     """How far `scan` lies from `reference` at `center`, if their edges tell."""
-    near = Template.around(reference, center, _VOXEL_MM, _SMALL_SIDE)
+    near = Template.around(reference, center, _VOXEL_MM, _OFFSET_SIDE)
     movement, agreement = settled(near, scan, STILL, within=0.15)
     if 0 < agreement < DOUBTFUL:
-        movement, agreement = aligned(template_at(reference, center), scan)
+        movement, agreement = aligned(reference, scan, center)
     return shift_mm(movement, center) if agreement >= DOUBTFUL else None

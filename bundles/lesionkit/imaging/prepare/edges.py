@@ -8,7 +8,6 @@ import numpy as np
 from lesionkit.imaging.prepare.coarse import sampled
 from lesionkit.imaging.prepare.rigid import STILL, rigid
 from lesionkit.imaging.volume import Grid, Volume
-from scipy import ndimage
 
 _FEWEST_VOXELS = 300
 _RIM_WEIGHT = 0.6  # Sequences that were stripped with one mask share its outline, however their brains lie.
@@ -40,6 +39,15 @@ def edge_directions(values: np.ndarray) -> np.ndarray:
     return directions * known
 
 
+def _grown(inside: np.ndarray) -> np.ndarray:
+    """By one voxel. scipy's dilation would be an eighth of the cheap test."""
+    result = inside.copy()
+    for source, target in ((inside.swapaxes(0, axis), result.swapaxes(0, axis)) for axis in range(3)):
+        target[1:] |= source[:-1]
+        target[:-1] |= source[1:]
+    return result
+
+
 class _Edges(NamedTuple):
     directions: np.ndarray
     rim: np.ndarray
@@ -49,8 +57,8 @@ class _Edges(NamedTuple):
     @classmethod
     def of(cls, scan: Volume, grid: Grid) -> "_Edges":
         values = sampled(scan, grid)
-        rim = ndimage.binary_dilation(values == np.fmin.reduce(values, axis=None), iterations=2)
-        return cls(edge_directions(values), rim.ravel(), ndimage.binary_dilation(rim).ravel())
+        rim = _grown(_grown(values == np.fmin.reduce(values, axis=None)))
+        return cls(edge_directions(values), rim.ravel(), _grown(rim).ravel())
 
 
 class Comparison(NamedTuple):
@@ -58,6 +66,8 @@ class Comparison(NamedTuple):
     """The correlation of the edges' directions: 0 for unrelated scans, and 0.3 to 0.7 for two sequences in line."""
     correction: np.ndarray
     """The movement that would improve it most, by one Gauss-Newton step. It holds for up to a voxel or two."""
+    one_outline: bool = False
+    """Whether both have the same empty background, as after a program has registered and stripped them."""
 
 
 @dataclass(frozen=True)
@@ -99,4 +109,5 @@ class Template:
         axes = self.grid.affine[:3, :3]
         turn = axes @ step[3:] / np.cbrt(np.linalg.det(axes))
         agreement = product / float(np.sqrt((ours @ ours) * (theirs @ theirs)))
-        return Comparison(agreement, rigid(self.grid.center, turn, axes @ step[:3]))
+        one_outline = np.count_nonzero(one.rim ^ other.rim) < 0.01 * np.count_nonzero(one.rim)
+        return Comparison(agreement, rigid(self.grid.center, turn, axes @ step[:3]), one_outline)

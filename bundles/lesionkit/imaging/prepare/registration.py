@@ -65,7 +65,7 @@ def settled(template: Template, scan: Volume, movement: np.ndarray, within: floa
     coarse = averaged(moved(scan, movement).window(template.grid, margin=_MARGIN), voxel)
     total = STILL
     for _ in range(_MOST_STEPS):
-        agreement, correction = template.compare(moved(coarse, total))
+        agreement, correction, _ = template.compare(moved(coarse, total))
         if (size := motion_mm(correction, template.grid.center) / voxel) > _WILD_STEP:
             break
         total = correction @ total

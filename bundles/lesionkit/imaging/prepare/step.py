@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -92,9 +93,9 @@ class Prepared(Transform):
         always = self.prepare == "always"
         if not always and alignment.is_in_line(template, scan):
             return Alignment(STILL, 1.0)
-        settings = ["movement", always, template.grid.center.tolist()]
-        work = lambda: alignment.aligned(template, scan, always)  # noqa: E731
-        return Alignment(*remembered(self.cache_dir, [template.scan, scan], settings, work))
+        scans, center = (template.scan, scan), template.grid.center
+        work = partial(alignment.aligned, *scans, center, always)
+        return Alignment(*remembered(self.cache_dir, scans, ["movement", always, center.tolist()], work))
 
     def _with_skull_matched(self, scans: Mapping[str, Volume], scene: Scene) -> Mapping[str, Volume]:
         unstripped = [key for key, scan in scans.items() if not is_stripped(scan)]
@@ -108,8 +109,7 @@ class Prepared(Transform):
             why = "prepare is never" if heads else "too little of the head is there to remove it"
             scene.notes.append(f"{', '.join(unstripped)} may show the skull, unlike the training scans, and {why}")
             return scans
-        work = lambda: ((brain := find_brain(heads)).data, brain.affine)  # noqa: E731
-        brain = Volume(*remembered(self.cache_dir, heads.values(), ["brain", *heads], work))
+        brain = Volume(*remembered(self.cache_dir, heads.values(), ["brain", *heads], partial(find_brain, heads)))
         scene.changes.append("the skull was removed")
         scene.facts["skull"] = False
         return {**scans, **{key: stripped(scans[key], brain, scene.lesion.mask) for key in unstripped}}

@@ -44,8 +44,8 @@ def _probabilities(scan: Volume, grid: Grid) -> np.ndarray:
     return np.where(np.isnan(values), np.nan, found[0, 1].numpy())
 
 
-def find_brain(scans: Mapping[str, Volume]) -> Volume:
-    """From scans that are in line. It was trained on T1, so the other sequences count only where there is none."""
+def find_brain(scans: Mapping[str, Volume]) -> tuple[np.ndarray, np.ndarray]:
+    """A mask and its affine, from scans that are in line. It learnt from T1, so others count only if there is none."""
     chosen = [scans[key] for key in _T1_WEIGHTED if key in scans] or list(scans.values())
     grid = Grid.around(tissue_center(chosen[0]), chosen[0].axes, _SPACING_MM, _SHAPE)
     votes = np.stack([_probabilities(scan, grid) for scan in chosen])
@@ -56,7 +56,7 @@ def find_brain(scans: Mapping[str, Volume]) -> Volume:
             f"the skull could not be removed: what was taken for the brain has {size:.0f} ml. "
             "Remove it with another program"
         )
-    return Volume(brain, grid.affine)
+    return brain, grid.affine
 
 
 def stripped(scan: Volume, brain: Volume, lesion: Volume | None) -> Volume:
