@@ -9,7 +9,6 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
-from lesionkit import Predictor
 from lesionkit.shipping.pack import pack_bundle
 from lesionkit.shipping.predictor import Predictor
 from pydicom import dcmread
