@@ -19,7 +19,7 @@ from lesionkit.networks.layout import guard_layout
 from lesionkit.spec.declaration import Declaration, of_ensemble
 from lesionkit.spec.migration import weights_from_format_1
 from lesionkit.spec.names import build, network_name
-from lesionkit.spec.record import FORMAT_VERSION, Lineage, ModelRecord
+from lesionkit.spec.record import FORMAT_VERSION, Lineage, ModelRecord, PlainModel, Thresholds
 from lesionkit.spec.storage import ENSEMBLE, RECORD, WEIGHTS, read_record, read_scores, scores_file
 from lesionkit.tensor_files import load_tensors
 from lesionkit.transaction import settle
@@ -68,6 +68,21 @@ class TrainedModel:
     def operating_point(self) -> list[float]:
         """The prediction is the class with the largest probability ÷ this."""
         return np.mean([record.operating_point for record in self.records], axis=0).tolist()
+
+    @property
+    def thresholds(self) -> Thresholds | None:
+        """An ensemble averages them, as it does its probabilities. A model from before 0.3 has none."""
+        own = [record.thresholds for record in self.records if record.thresholds]
+        if len(own) < len(self.records):
+            return None
+        by_class, cases = np.mean([one.by_class for one in own], axis=0), np.min([one.cases for one in own], axis=0)
+        return Thresholds(by_class.tolist(), cases.tolist())
+
+    @property
+    def comparators(self) -> dict[str, list[PlainModel]]:
+        """The plain models that every member has."""
+        names = [name for name in self.record.comparators if all(name in one.comparators for one in self.records)]
+        return {name: [plain for record in self.records for plain in record.comparators[name]] for name in names}
 
     @property
     def name(self) -> str:

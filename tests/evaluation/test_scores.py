@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lesionkit.augmentation.perturbations import KINDS
 from lesionkit.cohort.case import Case
-from lesionkit.evaluation.baseline import as_predictor
 from lesionkit.evaluation.robustness import relative_corruption_error
 from lesionkit.evaluation.scores import score_table
+from lesionkit.evaluation.shortcuts import as_predictor
 from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics as sk

@@ -1,70 +1,81 @@
 """Plain models to beat: on a small cohort, a network that does no better has learnt little."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from lesionkit.cohort.case import Case
-from lesionkit.evaluation.scores import score_table
 from lesionkit.imaging.facts import Facts
 from lesionkit.learners.calibration import decide
+from lesionkit.networks.fusion import CovariateEncoder
 from lesionkit.spec.declaration import Declaration
+from lesionkit.spec.record import PlainModel
+from scipy.special import softmax
+
+BASELINE, COVARIATES = "baseline", "covariates"
 
 
-def _features(cases: Sequence[Case], facts: Mapping[str, Facts]) -> np.ndarray:
-    """A lesion given as a point has no size: it gets NaN."""
+def _inputs(cases: Sequence[Case], facts: Mapping[str, Facts], declaration: Declaration) -> dict[str, np.ndarray]:
+    """What each plain model reads, with NaN for what is not known, such as the size of a point."""
     known = [facts[case.case_id] for case in cases]
     sizes = np.array([[one["extent_mm"], one["volume_ml"]] for one in known], dtype=float)
-    return np.hstack([np.log(sizes), [one["means"] for one in known]])
+    found = {BASELINE: np.hstack([np.log(sizes), [one["means"] for one in known]])}
+    if declaration.covariates:
+        # All the cohort's categories, so that the folds of a pack read the same columns.
+        encoder = CovariateEncoder([range(len(one.levels)) or None for one in declaration.covariates])
+        values = torch.tensor([declaration.values(case.cells) for case in cases])
+        found[COVARIATES] = encoder.unscaled(values).double().numpy()
+    return found
 
 
-def baseline_predictions(
-    training: Sequence[Case], test: Sequence[Case], facts: Mapping[str, Facts], classes: Sequence[str]
-) -> pd.DataFrame:
-    """Logistic regression on the lesion's size and its mean in each sequence."""
+def fit_comparators(
+    training: Sequence[Case], facts: Mapping[str, Facts], declaration: Declaration
+) -> dict[str, list[PlainModel]]:
+    """Logistic regressions: on the lesion's size and its mean in each sequence, and on any covariates alone."""
+    if not declaration.classes:
+        return {}
+    labels = np.array([declaration.classes.index(case.label or "") for case in training])
+    return {name: [_fitted(inputs, labels)] for name, inputs in _inputs(training, facts, declaration).items()}
+
+
+def _fitted(inputs: np.ndarray, labels: np.ndarray) -> PlainModel:
     from sklearn.impute import SimpleImputer
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    labels = [classes.index(case.label) for case in training]
-    model = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), LogisticRegression(max_iter=1000))
-    probabilities = model.fit(_features(training, facts), labels).predict_proba(_features(test, facts))
-    table = pd.DataFrame(
-        [{"case_id": case.case_id, "patient_id": case.patient_id, "label": case.label} for case in test]
+    scaler, regression = StandardScaler(), LogisticRegression(max_iter=1000)
+    make_pipeline(SimpleImputer(keep_empty_features=True), scaler, regression).fit(inputs, labels)
+    weight, bias = regression.coef_ / scaler.scale_, regression.intercept_
+    if len(bias) == 1:  # With two classes, scikit-learn leaves out the first.
+        weight, bias = np.vstack([np.zeros_like(weight), weight]), np.r_[0, bias]
+    return PlainModel(
+        scaler.mean_.tolist(), weight.tolist(), bias.tolist(), (np.bincount(labels) / len(labels)).tolist()
     )
-    table["prediction"] = np.array(classes)[decide(probabilities, np.bincount(labels).tolist())]
-    table[[f"p_{name}" for name in classes]] = probabilities
-    return table
 
 
-def shortcuts(cases: Sequence[Case], declaration: Declaration) -> dict[str, Any]:
-    """The entries of metrics.json for what gives the label away without a look at the lesion."""
-    classes = declaration.classes
-    absences = {
-        name: as_predictor(cases, [str(name in case.inputs) for case in cases], classes)
-        for name in declaration.optional_sequences
-    }
-    found = {
-        "domain_alone": as_predictor(cases, [case.domain for case in cases], classes),
-        "absence_alone": {name: scores for name, scores in absences.items() if scores},
-    }
-    return {name: entry for name, entry in found.items() if entry}
+def comparator_predictions(
+    comparators: Mapping[str, Sequence[PlainModel]],
+    cases: Sequence[Case],
+    facts: Mapping[str, Facts],
+    declaration: Declaration,
+) -> dict[str, pd.DataFrame]:
+    """A table for each. The members of an ensemble are averaged, as the networks are."""
+    if not comparators:
+        return {}
+    classes, inputs, tables = declaration.classes, _inputs(cases, facts, declaration), {}
+    for name, members in comparators.items():
+        probabilities = np.mean([_probabilities(member, inputs[name]) for member in members], axis=0)
+        table = pd.DataFrame([{"case_id": c.case_id, "patient_id": c.patient_id, "label": c.label} for c in cases])
+        prior = np.mean([member.prior for member in members], axis=0)
+        table["prediction"] = np.array(classes)[decide(probabilities, prior)]
+        table[[f"p_{one}" for one in classes]] = probabilities
+        tables[name] = table
+    return tables
 
 
-def as_predictor(cases: Sequence[Case], groups: Sequence[str | None], classes: Sequence[str]) -> dict | None:
-    """How well each group's class shares alone rank the labels."""
-    from scipy.stats import chi2_contingency
-
-    rows = [(c.patient_id, c.label, group) for c, group in zip(cases, groups, strict=True) if group and c.label]
-    table = pd.DataFrame(rows, columns=["patient_id", "label", "group"])
-    if table["group"].nunique() < 2 or table["label"].nunique() < len(classes):
-        return None
-    shares = pd.crosstab(table["group"], table["label"], normalize="index")[list(classes)]
-    table[[f"p_{name}" for name in classes]] = shares.loc[table["group"]].to_numpy()
-    scores = score_table(table.assign(prediction=table["label"]), classes)
-    patients = table.drop_duplicates(["patient_id", "label", "group"])
-    # Shares fitted and scored on the same cases always beat 0.5, so a test of independence decides.
-    p_value = float(chi2_contingency(pd.crosstab(patients["group"], patients["label"])).pvalue)
-    return {"auc": scores["auc"], "p_value": p_value, "predicts_label": p_value < 0.05 and scores["auc"] >= 0.6}
+def _probabilities(model: PlainModel, inputs: np.ndarray) -> np.ndarray:
+    centred = np.nan_to_num(inputs - model.center, posinf=0, neginf=0)
+    # No matrix product, whose rounding depends on the row: cases with the same inputs must tie.
+    return softmax((centred[:, None] * np.array(model.weight)).sum(axis=2) + model.bias, axis=1)

@@ -15,8 +15,10 @@ from lesionkit.cohort.labels import Labels
 from lesionkit.compute.evaluator import CropEvaluator, to_numpy
 from lesionkit.compute.graphs import uncompiled
 from lesionkit.errors import UserError
+from lesionkit.evaluation.patients import by_mean, by_worst_lesion
 from lesionkit.evaluation.scores import score_table
 from lesionkit.evaluation.task import Predictions, Task
+from lesionkit.evaluation.thresholds import fit_thresholds
 from lesionkit.imaging.facts import Facts
 from lesionkit.learners.calibration import decide
 from lesionkit.learners.learner import Fitted
@@ -68,14 +70,35 @@ class Classification(Task):
     def concluded(
         self, record: ModelRecord, fitted: Fitted, training: Sequence[Case], validator: CropEvaluator
     ) -> ModelRecord:
+        point = self.operating_point_for(training, fitted.class_weights)
+        answers, cases = fitted.held_out, training
+        if answers is None and (cases := validator.data_loader.dataset.data) and not record.training.diverged:
+            table = self.predict(validator, point).table
+            answers = dict(zip(table["case_id"], table[[f"p_{name}" for name in self.classes]].to_numpy(), strict=True))
+        labels = {case.case_id: self.classes.index(case.label or "") for case in cases}
+        thresholds = (
+            fit_thresholds(np.array([labels[one] for one in answers]), np.array([*answers.values()]))
+            if answers
+            else None
+        )
+        return replace(
+            record, training_prior=self._prior(training).tolist(), operating_point=point, thresholds=thresholds
+        )
+
+    def _prior(self, training: Sequence[Case]) -> np.ndarray:
         counts = Counter(case.label for case in training)
-        prior = np.array([counts[name] for name in self.classes]) / counts.total()
+        return np.array([counts[name] for name in self.classes]) / counts.total()
+
+    def operating_point_for(
+        self, training: Sequence[Case], class_weights: Sequence[float] | None = None
+    ) -> list[float]:
+        prior = self._prior(training)
         # Uncalibrated probabilities carry the prior that the class weights made, not that of the cases.
-        points = {"prior": prior * (fitted.class_weights or np.ones(len(prior))), "argmax": np.ones(len(prior))}
+        points = {"prior": prior * (class_weights or np.ones(len(prior))), "argmax": np.ones(len(prior))}
         point = (
             points[self.operating_point] if isinstance(self.operating_point, str) else np.array(self.operating_point)
         )
-        return replace(record, training_prior=prior.tolist(), operating_point=(point / point.sum()).tolist())
+        return (point / point.sum()).tolist()
 
     def predict(
         self, evaluator: CropEvaluator, operating_point: Sequence[float], output_dir: Path | None = None
@@ -106,3 +129,10 @@ class Classification(Task):
 
     def score(self, table: pd.DataFrame) -> dict[str, Any]:
         return score_table(table, self.classes, self.ordered)
+
+    def score_patients(self, table: pd.DataFrame) -> dict[str, Any] | None:
+        if table["patient_id"].nunique() == table["case_id"].nunique():
+            return None
+        has_order = self.ordered or len(self.classes) == 2
+        rows = (by_worst_lesion if has_order else by_mean)(table, self.classes)
+        return self.score(rows) | {"rule": "worst lesion" if has_order else "mean"} if len(rows) else None

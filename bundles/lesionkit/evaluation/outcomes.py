@@ -7,6 +7,11 @@ import numpy as np
 import pandas as pd
 
 
+def scored_classes(count: int) -> range:
+    """The classes whose scores against the rest make the overall score: the second of two, or else all."""
+    return range(1, 2) if count == 2 else range(count)
+
+
 @dataclass(frozen=True)
 class Outcomes:
     """Labels and predictions as class numbers, and probabilities as (cases, classes)."""

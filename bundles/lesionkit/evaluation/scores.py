@@ -1,6 +1,7 @@
 """Classification scores with a weight for each case, so that one formula serves the estimate and all its resamples."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,24 @@ from lesionkit.evaluation.intervals import (
     share_interval,
     with_extra_cases,
 )
-from lesionkit.evaluation.outcomes import Outcomes
+from lesionkit.evaluation.outcomes import Outcomes, scored_classes
+from scipy.stats import rankdata
 
-PER_CLASS = ("auc", "f1", "accuracy", "sensitivity", "specificity", "precision")
+PER_CLASS = ("auc", "f1", "accuracy", "sensitivity", "specificity", "precision", "npv")
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
     return np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, otherwise), where=bottom != 0)
+
+
+def plain_auc(labels: np.ndarray, probabilities: np.ndarray, numbers: Sequence[int] = ()) -> float:
+    """The overall AUC, or the mean of the classes `numbers`, each against the rest. Undefined if a side is empty."""
+    from sklearn.metrics import roc_auc_score
+
+    sides = {number: labels == number for number in numbers or scored_classes(probabilities.shape[1])}
+    if any(side.all() or not side.any() for side in sides.values()):
+        return np.nan
+    return float(np.mean([roc_auc_score(side, probabilities[:, number]) for number, side in sides.items()]))
 
 
 def weighted_auc(positive: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -38,6 +50,19 @@ def weighted_aucs(outcomes: Outcomes, weights: np.ndarray) -> tuple[np.ndarray, 
         [weighted_auc(outcomes.labels == number, values, weights) for number, values in columns], axis=1
     )
     return _overall(by_class), by_class
+
+
+def auc_intervals(outcomes: Outcomes, owners: np.ndarray) -> dict[str | int, Interval]:
+    """Under `auc`, and under each class's number."""
+    count = outcomes.probabilities.shape[1]
+    # As ranks, values of any scale lie between those of the extra cases.
+    ranked = replace(outcomes, probabilities=rankdata(outcomes.probabilities, axis=0) / (len(owners) + 1))
+
+    def aucs(rightly: bool, weights: np.ndarray) -> dict[str | int, np.ndarray]:
+        overall, by_class = weighted_aucs(with_extra_cases(ranked, rightly), weights)
+        return dict(zip(["auc", *range(count)], [overall, *by_class.T], strict=True))
+
+    return resampled_intervals(aucs, owners, count, AUC_EXTRA_PATIENTS)
 
 
 def _overall(by_class: np.ndarray) -> np.ndarray:
@@ -71,6 +96,7 @@ def _all_but_auc(
         "sensitivity": _ratio(hits, actual),
         "specificity": _ratio(rejections, total[:, None] - actual),
         "precision": np.where(actual + called > 0, _ratio(hits, called, 0.0), np.nan),
+        "npv": _ratio(rejections, total[:, None] - called),
     }
     overall = {name: _overall(values) for name, values in by_class.items()}
     overall["accuracy"] = _ratio(hits.sum(axis=1), total)
@@ -89,7 +115,8 @@ def _all_but_auc(
 def _shares(outcomes: Outcomes, number: int, owners: np.ndarray) -> dict[str, Interval]:
     """The intervals of one class against the rest that are binomial."""
     actual, called = outcomes.labels == number, outcomes.predictions == number
-    among = {"accuracy": np.ones_like(actual), "sensitivity": actual, "specificity": ~actual, "precision": called}
+    among = {"accuracy": np.ones_like(actual), "sensitivity": actual, "specificity": ~actual}
+    among |= {"precision": called, "npv": ~called}
     found = {name: share_interval(actual == called, cases, owners) for name, cases in among.items()}
     overlap = share_interval(actual == called, actual | called, owners)  # F1 rises with this share.
     return found | {"f1": overlap and [2 * end / (1 + end) for end in overlap]}
@@ -98,16 +125,10 @@ def _shares(outcomes: Outcomes, number: int, owners: np.ndarray) -> dict[str, In
 def _intervals(outcomes: Outcomes, owners: np.ndarray, ordered: bool) -> tuple[dict, list[dict]]:
     count = outcomes.probabilities.shape[1]
 
-    def aucs(rightly: bool, weights: np.ndarray) -> dict[str | int, np.ndarray]:
-        overall, by_class = weighted_aucs(with_extra_cases(outcomes, rightly), weights)
-        return dict(zip(["auc", *range(count)], [overall, *by_class.T], strict=True))
-
     def others(rightly: bool, weights: np.ndarray) -> dict[str, np.ndarray]:
         return _all_but_auc(with_extra_cases(outcomes, rightly), weights, ordered)[0]
 
-    resampled = resampled_intervals(aucs, owners, count, AUC_EXTRA_PATIENTS) | resampled_intervals(
-        others, owners, count
-    )
+    resampled = auc_intervals(outcomes, owners) | resampled_intervals(others, owners, count)
     by_class = [_shares(outcomes, number, owners) | {"auc": resampled.pop(number)} for number in range(count)]
     right = outcomes.labels == outcomes.predictions
     exact = by_class[1] if count == 2 else {"accuracy": share_interval(right, np.ones_like(right), owners)}
@@ -124,6 +145,7 @@ def score_table(table: pd.DataFrame, classes: Sequence[str], ordered: bool = Fal
         own = {score: float(by_class[score][0, number]) for score in PER_CLASS}
         per_class[name] = own | {
             "cases": int((outcomes.labels == number).sum()),
+            "patients": int(table["patient_id"][outcomes.labels == number].nunique()),
             "intervals": {score: around(value, class_intervals[number][score]) for score, value in own.items()},
         }
     return {

@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 
 _GROUPS = {"fold": "per_fold", "crop_size": "per_size", "domain": "per_domain", "train_domain": "per_train_domain"}
-_SCORES = ("auc", "f1", "mcc", "accuracy", "sensitivity", "specificity", "precision", "brier", "kappa")
+_OF_MODELS = ("fold", "train_domain")
+_SCORES = ("auc", "f1", "mcc", "accuracy", "sensitivity", "specificity", "precision", "npv", "brier", "kappa")
 _COUNTS = ("cases", "patients", "intervals")
+PATIENTS_TO_JUDGE = 5
+"""Of each class, in a group."""
 
 
 def summarize(
@@ -20,14 +23,17 @@ def summarize(
     metrics = score(table)
     if own_groups:
         metrics["per_group"] = {
-            column: {name: score(rows) for name, rows in table.groupby(table["case_id"].map(groups).to_numpy())}
+            column: {
+                name: _marked(score(rows)) for name, rows in table.groupby(table["case_id"].map(groups).to_numpy())
+            }
             for column, groups in own_groups.items()
         }
     for column, key in _GROUPS.items():
         groups = [(name, rows) for name, rows in table.groupby(column) if name != ""] if column in table else []
         if len(groups) > 1:
-            metrics[key] = {str(name): score(rows) for name, rows in groups}
-    for column in ("fold", "train_domain"):
+            mark = dict if column in _OF_MODELS else _marked
+            metrics[key] = {str(name): mark(score(rows)) for name, rows in groups}
+    for column in _OF_MODELS:
         if models := list(metrics.get(_GROUPS[column], {}).values()):
             metrics[f"{column}_mean"] = _across(models, np.mean, 1)
             metrics[f"{column}_sd"] = _across(models, lambda values: np.std(values, ddof=1), 2)
@@ -37,6 +43,14 @@ def summarize(
             "max": float(table["disagreement"].max()),
         }
     return metrics
+
+
+def too_small(scores: Mapping[str, Any]) -> bool:
+    return any(own["patients"] < PATIENTS_TO_JUDGE for own in scores.get("per_class", {}).values())
+
+
+def _marked(scores: dict[str, Any]) -> dict[str, Any]:
+    return scores | ({"too_small": True} if too_small(scores) else {})
 
 
 def without_scores(scores: Mapping[str, Any]) -> dict[str, Any]:

@@ -49,3 +49,7 @@ class Task(ABC):
 
     @abstractmethod
     def score(self, table: pd.DataFrame) -> dict[str, Any]: ...
+
+    def score_patients(self, table: pd.DataFrame) -> dict[str, Any] | None:
+        """The scores with one row a patient, if those differ from the scores of the cases."""
+        return None

@@ -1,18 +1,22 @@
 """Choosing between a `features` model and a trained network, inside one training split."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from lesionkit.cohort.patients import look_up
+from lesionkit.compute.evaluator import to_numpy
 from lesionkit.learners.features.learner import FeatureLearner
 from lesionkit.learners.features.remembering import Remembering
 from lesionkit.learners.learner import Assignment, Fitted
 from lesionkit.models import find_model
 from lesionkit.networks.combined import CombinedNetwork
 from lesionkit.networks.feature_network import FeatureNetwork
+from lesionkit.spec.record import ModelRecord
 from scipy import stats
 
 _SHARES = (0.5, 1.0)
@@ -60,4 +64,22 @@ class CombiningLearner(FeatureLearner):
             seconds=fitted.training.seconds + trained.training.seconds,
             parameters=fitted.training.parameters + trained.training.parameters,
         )
-        return replace(fitted, spec=fitted.spec | own | {"_name_": "combined"}, training=training)
+        held_out = self._held_out(fitted, assignment, trained)
+        return replace(fitted, spec=fitted.spec | own | {"_name_": "combined"}, training=training, held_out=held_out)
+
+    def _held_out(self, fitted: Fitted, assignment: Assignment, trained: ModelRecord) -> Mapping[str, np.ndarray]:
+        """Only the network's validation cases have an answer from both models that neither was fitted to."""
+        share, own = self.shares[assignment.part], fitted.held_out or {}
+        roles = trained.patients.roles if trained.patients else {}
+        cases = [c for c in assignment.train.data if c.case_id in own and look_up(roles, c.patient_id) == "val"]
+        if not share or not cases:
+            return {} if share else own
+        network_alone = copy.copy(cast(CombinedNetwork, fitted.network))
+        network_alone.share = 1.0
+        evaluator = assignment.evaluator(network_alone, assignment.train.subset(cases))
+        batches = evaluator.for_each_batch(lambda out: (out["cases"], to_numpy([out["pred"].softmax(dim=1)])))
+        return {
+            case.case_id: (1 - share) * own[case.case_id] + share * theirs
+            for batch in batches
+            for case, theirs in zip(*batch, strict=True)
+        }

@@ -2,11 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from lesionkit.compute.evaluator import CropEvaluator
 from lesionkit.imaging.dataset import CropDataset
 from lesionkit.spec.declaration import Declaration
@@ -26,6 +27,8 @@ class Fitted:
     """Weights that still skew its probabilities, if any do."""
     has_outside_weights: bool = False
     """Whether weights were loaded into it from a source that we know nothing of."""
+    held_out: Mapping[str, np.ndarray] | None = None
+    """From a learner with no validation split: probabilities for training cases, each from a fit that lacked it."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ NAMES = {
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
     "precision": "Precision",
+    "npv": "NPV",
     "brier": "Brier score",
     "kappa": "Quadratic kappa",
 }

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,8 @@ class ReportContent:
     splits: pd.DataFrame | None = None
     robustness: pd.DataFrame | None = None
     groups: Sequence[str] = ()
+    comparators: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    """The plain models' answers for the same cases, by their names in `versus`."""
 
     @property
     def title(self) -> str:

@@ -125,6 +125,8 @@ def _published_record(model: TrainedModel, network: Spec, entries: Collection[st
         calibration=trained.calibration and replace(trained.calibration, temperature_fitted=fitted),
         training_prior=trained.training_prior,
         operating_point=model.operating_point,
+        thresholds=model.thresholds,
+        comparators=model.comparators,
         validation=trained.validation,
         name=model.name,
         scores=scores,

@@ -9,6 +9,7 @@ from lesionkit.spec.input_profile import InputProfile
 from lesionkit.spec.names import Spec
 
 FORMAT_VERSION = 2
+SPECIFICITIES = tuple(percent / 100 for percent in range(50, 100))
 
 Epoch = dict[str, int | float | None]
 """Its figures by name, such as `train_loss`."""
@@ -34,6 +35,24 @@ class Calibration:
     temperature: float
     temperature_fitted: bool
     prior_shift: list[float]
+
+
+@dataclass(frozen=True)
+class PlainModel:
+    """A logistic regression. Its logits are `weight` × (inputs − `center`) + `bias`, and a blank is at the centre."""
+
+    center: list[float]
+    weight: list[list[float]]
+    bias: list[float]
+    prior: list[float]
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    by_class: list[list[float]]
+    """For each class against the rest, the probability that gave each of `SPECIFICITIES` on the training side."""
+    cases: list[int]
+    """For each class, how many cases of the other classes that rests on."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +93,9 @@ class ModelRecord:
     calibration: Calibration | None = None
     training_prior: list[float] = field(default_factory=list)
     operating_point: list[float] = field(default_factory=list)
+    thresholds: Thresholds | None = None
+    comparators: dict[str, list[PlainModel]] = field(default_factory=dict)
+    """Plain models that were fitted to the same cases. A packed ensemble has each fold's."""
     validation: Mapping[str, Any] | None = None
     """The scores by which a model without classes is judged fit to build on."""
     name: str = ""

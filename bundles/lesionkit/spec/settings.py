@@ -21,6 +21,7 @@ class Settings:
     report: bool
     columns: Mapping[str, str] = field(default_factory=dict)
     groups: tuple[str, ...] = ()
+    target_specificity: float = 0.9
     seed: int = 0
     folds: int = 5
     fold: int | str = 0

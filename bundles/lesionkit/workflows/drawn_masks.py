@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 from lesionkit.cohort.case import Case
 from lesionkit.errors import UserError
-from lesionkit.evaluation.baseline import as_predictor
+from lesionkit.evaluation.shortcuts import as_predictor
 from lesionkit.files import RUN_LOCK, digest, file_name
 from lesionkit.findings import warn
 from lesionkit.imaging.outlines.reading import with_marked_point

@@ -13,6 +13,7 @@ from lesionkit.cohort.case import Case
 from lesionkit.cohort.folds import Split, require_trainable
 from lesionkit.cohort.patients import patient_hash
 from lesionkit.errors import UserError, listing
+from lesionkit.evaluation.baseline import fit_comparators
 from lesionkit.evaluation.robustness import predict_perturbed
 from lesionkit.evaluation.task import Predictions
 from lesionkit.files import seed_from
@@ -24,7 +25,7 @@ from lesionkit.networks.ensemble import ensemble_of
 from lesionkit.result_sets import require_apart
 from lesionkit.spec.declaration import Declaration
 from lesionkit.spec.input_profile import InputProfile
-from lesionkit.spec.record import Lineage, ModelRecord, PatientList
+from lesionkit.spec.record import Lineage, ModelRecord, PatientList, PlainModel
 from lesionkit.spec.storage import ONNX, PATIENTS, RECORD, TORCHSCRIPT, WEIGHTS, save_model
 from lesionkit.transaction import commit, drafting
 from lesionkit.workflows.cohort import Cohort, appearances
@@ -87,6 +88,10 @@ class Fit:
         return (self.cohort.dataset.declaration or self.job.declaration).fitted([c.cells for c in self.cases("train")])
 
     @cached_property
+    def comparators(self) -> dict[str, list[PlainModel]]:
+        return fit_comparators(self.cases("train"), self.cohort.dataset.facts, self.declaration)
+
+    @cached_property
     def source_models(self) -> list[TrainedModel]:
         return [source.model(self.part) for source in self.job.sources]
 
@@ -118,7 +123,7 @@ class Fit:
 
     def save(self, fitted: Fitted, test: bool = True) -> ModelRecord:
         """A model that diverged never takes the place of an earlier one."""
-        validator = self.job.evaluator(fitted.network, self.dataset("val"), None)
+        validator = self.job.evaluator(self._as_tested(fitted.network), self.dataset("val"), None)
         record = self.job.task.concluded(self._record(fitted), fitted, self.cases("train"), validator)
         if record.training.diverged and (self.folder / WEIGHTS).exists():
             self.folder /= _DIVERGED
@@ -131,9 +136,11 @@ class Fit:
             self._test(fitted.network, TrainedModel([self.folder], [record]))
         return record
 
+    def _as_tested(self, network: nn.Module) -> nn.Module:
+        return ensemble_of([network], flips=True) if self.job.settings.flip_averaging else network
+
     def _test(self, network: nn.Module, model: TrainedModel) -> None:
-        settings = self.job.settings
-        flipped = ensemble_of([network], flips=True) if settings.flip_averaging else network
+        settings, flipped = self.job.settings, self._as_tested(network)
 
         def predict(perturbation: Perturbation | None = None) -> Predictions:
             evaluator = self.job.evaluator(flipped, self.dataset("test"), perturbation)
@@ -185,6 +192,7 @@ class Fit:
                 self.declaration.sequences, list(appearances(self.cohort.dataset, used).values())
             ),
             calibration=fitted.calibration,
+            comparators=self.comparators,
         )
 
     def require_converged(self, record: ModelRecord) -> None:

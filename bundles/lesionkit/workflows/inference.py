@@ -11,9 +11,10 @@ import pandas as pd
 from lesionkit.augmentation.perturbations import Perturbation
 from lesionkit.cohort.case import Case
 from lesionkit.errors import UserError
-from lesionkit.evaluation.baseline import shortcuts
+from lesionkit.evaluation.baseline import comparator_predictions
 from lesionkit.evaluation.cautions import warn_of_training
 from lesionkit.evaluation.robustness import predict_perturbed
+from lesionkit.evaluation.shortcuts import shortcuts
 from lesionkit.evaluation.summary import without_scores
 from lesionkit.evaluation.task import Predictions
 from lesionkit.files import write_csv
@@ -81,6 +82,13 @@ class Session:
         seen = dict.fromkeys(ids if self.model.knows_all("scans") else (), False) | dict.fromkeys(self.seen, True)
         return table.assign(model=self.model.name, seen=table["case_id"].map(seen).astype("boolean"))
 
+    def comparators(self, ids: set[str]) -> dict[str, pd.DataFrame]:
+        """The answers of the plain models that are stored with this one."""
+        cases, model = [case for case in self.cohort.cases if case.case_id in ids], self.model
+        return comparator_predictions(
+            model.comparators if cases else {}, cases, self.cohort.dataset.facts, model.declaration
+        )
+
     def require_no_bad_cases(self) -> None:
         if problems := self.cohort.excluded:
             raise UserError(f"{len(problems)} of {len(self.cases)} case(s) could not be predicted:{by_case(problems)}")
@@ -134,15 +142,19 @@ def _write_scores(session: Session, run: str, draft: Path, perturbed: pd.DataFra
     results.require_accounted_for(session.cases, new["case_id"], seen["case_id"], excluded)
     _warn_of_seen(model, seen["case_id"].tolist(), len(scored))
     shown = seen if new.empty else new
-    scores, by_level = results.scores_of(job, session.cases, shown, perturbed)
+    comparators = session.comparators(set(new["case_id"]))
+    results.write_comparators(draft, comparators)
+    scores, by_level = results.scores_of(job, session.cases, shown, perturbed, [model], comparators)
     if new.empty:
         scores = without_scores(scores) | {"seen": scores}
     elif len(seen):
-        scores["seen"] = results.scores_of(job, session.cases, seen, None)[0]
+        scores["seen"] = results.scores_of(job, session.cases, seen, None, [model], {})[0]
     metrics = scores | _context(session, run, set(new["case_id"])) | results.exclusions(job, session.cases, excluded)
     metrics = results.write_scores(job, draft, metrics, table, None if new.empty else by_level)
     dataset = session.cohort.dataset
-    results.write_report(job, draft, metrics, shown, dataset, model, predictions.embeddings, robustness=by_level)
+    results.write_report(
+        job, draft, metrics, shown, dataset, model, predictions.embeddings, robustness=by_level, comparators=comparators
+    )
     return metrics
 
 

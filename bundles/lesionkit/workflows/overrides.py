@@ -39,7 +39,7 @@ WITHOUT_EFFECT_ON_RESULTS = (
     *TRACKING,
     *("device", "workers", "resident_gb", "overwrite", "checkpoint_seconds", "report", "save_crops", "skip_bad_cases"),
     *("cuda_graph", "compile_from_updates", "folds_at_once", "val_batch_size", "data_parallel", "columns", "groups"),
-    *("assembly", "minutes"),
+    *("assembly", "minutes", "target_specificity"),
 )
 
 _NAME_LISTS = ("sequences", "optional_sequences", "covariates", "groups")
@@ -51,6 +51,7 @@ _LIMITS: dict[str, tuple[Callable[[Any], bool], str]] = {
     **dict.fromkeys(("learning_rate", "voxel_mm", "slice_mm", "minutes"), (lambda value: value > 0, "above 0")),
     "prepare": (lambda value: value in PREPARE_MODES, "auto, always or never"),
     "layer_decay": (lambda value: 0 < value <= 1, "above 0, and at most 1"),
+    "target_specificity": (lambda value: 0.5 <= value <= 0.99, "a share from 0.5 to 0.99"),
     "folds": (lambda value: value >= 2, "at least 2 (--fold all keeps no test split)"),
     "warmup": (lambda value: 0 <= value < 1, "a share of the epochs, from 0 to under 1"),
 }

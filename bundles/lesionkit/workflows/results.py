@@ -12,11 +12,14 @@ from lesionkit.cohort.case import Case
 from lesionkit.cohort.exclusions import import_stage, reason_in_full
 from lesionkit.cohort.groups import grouped
 from lesionkit.errors import listing
+from lesionkit.evaluation.appraisal import against, with_probability_scores
+from lesionkit.evaluation.baseline import BASELINE, COVARIATES
 from lesionkit.evaluation.cautions import warn_of_scores
 from lesionkit.evaluation.robustness import mean_aucs, robustness_table
 from lesionkit.evaluation.summary import headline_scores, summarize
 from lesionkit.files import sha256, write_csv, write_json
 from lesionkit.imaging.facts import Facts, message
+from lesionkit.models import TrainedModel
 from lesionkit.result_sets import ResultSet
 from lesionkit.workflows.inputs import input_files
 from lesionkit.workflows.job import Job
@@ -24,10 +27,11 @@ from lesionkit.workflows.job import Job
 logger = logging.getLogger(__name__)
 
 PREDICTIONS, METRICS, EXCLUDED = "predictions.csv", "metrics.json", "excluded.csv"
-SPLITS, BASELINE, ROBUSTNESS = "splits.csv", "baseline_predictions.csv", "robustness.csv"
+SPLITS, ROBUSTNESS = "splits.csv", "robustness.csv"
+COMPARATORS = {name: f"{name}_{PREDICTIONS}" for name in (BASELINE, COVARIATES)}
 REPORT, REPORT_TO_SHARE = "report.html", "report_to_share.html"
-SCORED = (ROBUSTNESS, EXCLUDED, REPORT, REPORT_TO_SHARE, PREDICTIONS, METRICS)
-OF_TRAINING = (SPLITS, BASELINE, *SCORED)
+SCORED = (*COMPARATORS.values(), ROBUSTNESS, EXCLUDED, REPORT, REPORT_TO_SHARE, PREDICTIONS, METRICS)
+OF_TRAINING = (SPLITS, *SCORED)
 
 
 def result_files(job: Job, cases: Sequence[Case], names: Sequence[str]) -> ResultSet:
@@ -83,11 +87,21 @@ def with_case_columns(
 
 
 def scores_of(
-    job: Job, cases: Sequence[Case], scored: pd.DataFrame, perturbed: pd.DataFrame | None
+    job: Job,
+    cases: Sequence[Case],
+    scored: pd.DataFrame,
+    perturbed: pd.DataFrame | None,
+    models: Sequence[TrainedModel],
+    comparators: Mapping[str, pd.DataFrame],
 ) -> tuple[dict[str, Any], pd.DataFrame | None]:
-    """The scores of these rows, and their table of scores under perturbation."""
+    """The scores of these rows, which `models` predicted, and their table of scores under perturbation."""
     ids = set(scored["case_id"])
     scores = summarize(scored, job.task.score, grouped([c for c in cases if c.case_id in ids], job.settings.groups))
+    if classes := job.declaration.classes:
+        scores = with_probability_scores(scores, scored, models, job.settings.target_specificity)
+        scores |= against(scored, comparators, classes, job.task.score)
+    if per_patient := job.task.score_patients(scored):
+        scores["per_patient"] = per_patient
     if perturbed is None:
         return scores, None
     robustness = robustness_table(scored, perturbed, job.declaration.classes)
@@ -112,6 +126,11 @@ def write_scores(
     }
     write_json(folder / METRICS, complete)
     return complete
+
+
+def write_comparators(folder: Path, comparators: Mapping[str, pd.DataFrame]) -> None:
+    for name, table in comparators.items():
+        write_csv(folder / COMPARATORS[name], table)
 
 
 def write_report(job: Job, folder: Path, *content: Any, **more: Any) -> None:

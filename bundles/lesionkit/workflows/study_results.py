@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 from lesionkit import findings
 from lesionkit.cohort.case import Case
-from lesionkit.evaluation.baseline import baseline_predictions, shortcuts
+from lesionkit.evaluation.baseline import comparator_predictions
 from lesionkit.evaluation.cautions import warn_of_training
+from lesionkit.evaluation.shortcuts import shortcuts
 from lesionkit.evaluation.summary import summarize
 from lesionkit.files import write_csv, write_json
 from lesionkit.models import TrainedModel
@@ -74,25 +75,33 @@ def _write_scores(
     table = results.with_case_columns(tested, [c for c in cohort.cases if c.case_id in ids], cohort.dataset.facts)
     table = table.assign(model=table.pop("model"), seen=False if model.knows_all("scans") else None)
     perturbed = None if own[0].perturbed is None else pd.concat(one.perturbed for one in own)
-    scores, robustness = results.scores_of(job, cohort.cases, table, perturbed)
+    comparators = _comparators(fits, column)
+    results.write_comparators(folder, comparators)
+    scores, robustness = results.scores_of(job, cohort.cases, table, perturbed, [f.model() for f in fits], comparators)
     metrics = scores | context
     metrics |= {"training_seconds": model.training_seconds, "parameters": model.record.training.parameters}
-    if classes := job.declaration.classes:
-        baseline = pd.concat(
-            baseline_predictions(fit.cases("train"), fit.cases("test"), cohort.dataset.facts, classes).assign(
-                **{column: fit.split.fold}
-            )
-            for fit in fits
-        )
-        write_csv(folder / results.BASELINE, baseline)
-        metrics["baseline"] = summarize(baseline, job.task.score)
+    if job.declaration.classes:
         metrics["operating_points"] = {
             str(fit.split.fold): record.operating_point for fit, record in zip(fits, model.records, strict=True)
         }
         metrics |= shortcuts(cohort.cases, job.declaration)
     if job.choice:
-        metrics |= {"auto": job.choice, "candidates": job.candidates or {"features": scores}}
+        metrics |= {"auto": job.choice, "candidates": job.candidates or {"features": summarize(table, job.task.score)}}
     metrics = results.write_scores(job, folder, metrics, table, robustness)
     embeddings = own[0].predictions.embeddings
-    results.write_report(job, folder, metrics, table, cohort.dataset, model, embeddings, splits, robustness)
+    results.write_report(
+        job, folder, metrics, table, cohort.dataset, model, embeddings, splits, robustness, comparators=comparators
+    )
     return metrics, table["case_id"].tolist()
+
+
+def _comparators(fits: Sequence[Fit], column: str) -> dict[str, pd.DataFrame]:
+    """Each plain model's answers for the test cases of all the splits, which `column` names."""
+    own = [comparator_predictions(f.comparators, f.cases("test"), f.cohort.dataset.facts, f.declaration) for f in fits]
+    return {
+        name: pd.concat(
+            (tables[name].assign(**{column: fit.split.fold}) for tables, fit in zip(own, fits, strict=True)),
+            ignore_index=True,
+        )
+        for name in own[0]
+    }

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -58,9 +58,10 @@ class FeatureLearner(Learner):
         network.load_state_dict({name: torch.from_numpy(values) for name, values in learnt.items()}, strict=False)
         seconds = time.perf_counter() - started
         summary = TrainingSummary(device_name(self.device), "fp32", model.weight.size + model.bias.size, seconds)
-        return Fitted(
-            network, {"_name_": "features", **arguments}, summary, Calibration(1.0, True, [0.0] * len(classes))
-        )
+        answers = zip(cases, cast(np.ndarray, model.held_out), strict=True)
+        held_out = {case.case_id: answer for case, answer in answers if np.isfinite(answer).all()}
+        calibration = Calibration(1.0, True, [0.0] * len(classes))
+        return Fitted(network, {"_name_": "features", **arguments}, summary, calibration, held_out=held_out)
 
     def cost(self, trial: Assignment, cases: int, trained: int, models: int) -> Cost:
         network, started = self._ready(self._arguments(trial.declaration), trial.part), time.perf_counter()

@@ -22,6 +22,8 @@ class LinearModel:
     weight: np.ndarray
     """(classes, features)."""
     bias: np.ndarray
+    held_out: np.ndarray | None = None
+    """The training cases' probabilities from the inner folds, with NaN for those that none could test."""
 
     def logits(self, features: np.ndarray) -> np.ndarray:
         """What is missing counts as the training mean."""
@@ -46,11 +48,14 @@ def fit_groups(
             for logits, table in zip(unseen, tables, strict=True):
                 logits[held] = _fit_one(table[~held], truth[~held]).logits(table[held])
     gains, bias = _calibrate(unseen[:, tested], truth[tested], truth.mean(axis=0))
+    held_out = special.softmax(np.tensordot(gains, unseen, 1) + bias, axis=1)
+    held_out[~tested] = np.nan
     return LinearModel(
         np.concatenate([model.center for model in models]),
         np.concatenate([model.scale for model in models]),
         np.hstack([gain * model.weight for gain, model in zip(gains, models, strict=True)]),
         bias,
+        held_out,
     )
 
 
