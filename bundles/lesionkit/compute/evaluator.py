@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from ignite.engine import Engine, Events
 from ignite.metrics import Metric
+from lesionkit.compute.cpu_kernels import fast_kernels
 from lesionkit.compute.devices import autocast, exact_convolutions, on_device, training_precision
 from lesionkit.compute.graphs import uncompiled
 from lesionkit.compute.loader import Batch, CropLoader
@@ -35,7 +36,7 @@ class CropInferer(SimpleInferer):
             if covariates is None:
                 raise UserError("This model takes covariates, and none were given.")
             args = (covariates.to(plain.device).view(len(plain), -1), *args)
-        with exact_convolutions():
+        with exact_convolutions(), fast_kernels(plain.device):
             return network(plain, *args)
 
 

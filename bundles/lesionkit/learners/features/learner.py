@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 import torch
+from lesionkit.compute.cpu_kernels import fast_kernels
 from lesionkit.compute.devices import device_name, exact_convolutions
 from lesionkit.errors import UserError
 from lesionkit.imaging.dataset import CropDataset
@@ -94,7 +95,7 @@ class FeatureLearner(Learner):
     @torch.no_grad()
     def _encoded(self, network: FeatureNetwork, dataset: CropDataset) -> Tensor:
         cases = tqdm(dataset.data, "Encoding", unit="case", delay=5, mininterval=5)
-        with exact_convolutions():
+        with exact_convolutions(), fast_kernels(self.device):
             return torch.cat([network.forward_features(dataset.stored(c).to(self.device).float()[None]) for c in cases])
 
     def _table(self, network: FeatureNetwork, dataset: CropDataset) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from ignite.engine import Engine, Events
 from lesionkit.compute import distributed
+from lesionkit.compute.cpu_kernels import fast_kernels
 from lesionkit.compute.devices import autocast, on_device, training_precision
 from lesionkit.compute.evaluator import NO_CASES
 from lesionkit.compute.graphs import Graphed, can_capture, can_compile, compile_blocks, uncompiled
@@ -209,7 +210,11 @@ class FastTrainer(SupervisedTrainer):
         sides = images.pop() if self.data_loader.pad_to else None
         # An epoch's last, short batch has a shape of its own, which is not worth compiling for.
         full = len(labels) >= self.data_loader.batch_size // self.data_loader.ranks
-        with nullcontext() if full else uncompiled(), autocast(labels.device, self.precision):
+        with (
+            nullcontext() if full else uncompiled(),
+            autocast(labels.device, self.precision),
+            fast_kernels(labels.device),
+        ):
             loss = self._loss(images, labels, sides, covariates)
         self.grad_scaler.scale(loss * self._share if self.data_parallel else loss).backward()
         self.grad_scaler.step(self.optimizer)

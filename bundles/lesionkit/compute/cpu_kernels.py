@@ -1,0 +1,103 @@
+"""Faster matrix products on AMD's processors, where torch's default library leaves AVX-512 unused.
+
+oneDNN, which torch has for convolutions, uses it. No network changes: two functions are rerouted while one runs.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import Function
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+_LEAST_PRODUCTS = 2**23  # Multiplications. Under this, oneDNN's set-up costs more than it saves.
+_LEAST_TOKENS = 1024
+_TILE_ROWS = 256  # For each thread, so that a tile of scores stays in its cache.
+
+
+@cache
+def _gains() -> bool:
+    found = getattr(torch.cpu, "get_capabilities", dict)()  # Older versions of torch do not say.
+    return torch.backends.mkldnn.is_available() and "AMD" in found.get("cpu_name", "") and found["avx512_f"]
+
+
+def fast_kernels(device: torch.device) -> AbstractContextManager:
+    return _Rerouted() if device.type == "cpu" and _gains() and not torch.jit.is_tracing() else nullcontext()
+
+
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`functional.linear`, without a gradient. bf16 goes to oneDNN anyway."""
+    if rows.dtype != torch.float32 or not _gains():
+        return functional.linear(rows, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise(rows.contiguous(), weight, bias, "none", [], "")
+
+
+class Linear(Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(rows, weight)
+        return _product(rows, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
+        (rows, weight), (gradient,), needed = ctx.saved_tensors, outer, ctx.needs_input_grad
+        flat = gradient.flatten(0, -2)
+        return (
+            _product(gradient, weight.T) if needed[0] else None,
+            _product(flat.T, rows.flatten(0, -2).contiguous().T) if needed[1] else None,
+            flat.sum(dim=0) if needed[2] else None,
+        )
+
+
+class TiledAttention(Function):
+    """Of (batch, heads, tokens, size) each, a few queries at a time. The backward pass works the weights out again."""
+
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        query, key, value = (one.contiguous() for one in (query * query.shape[-1] ** -0.5, key, value))
+        ctx.save_for_backward(query, key, value)
+        result, rows = torch.empty_like(query), _TILE_ROWS * torch.get_num_threads()
+        for queries, keys, values, own in zip(*(one.flatten(0, 1) for one in (query, key, value, result)), strict=True):
+            for tile, target in zip(queries.split(rows), own.split(rows), strict=True):
+                target.copy_(_product(_product(tile, keys).softmax(dim=1), values.T))
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor, ...]:
+        (query, key, value), rows = ctx.saved_tensors, _TILE_ROWS * torch.get_num_threads()
+        of_query = torch.empty_like(query)
+        of_key, of_value = torch.zeros((2, *key.mT.shape))  # Transposed, which is how the products come.
+        heads = (one.flatten(0, 1) for one in (query, key, value, outer[0].contiguous(), of_query, of_key, of_value))
+        for queries, keys, values, gradients, of_queries, of_keys, of_values in zip(*heads, strict=True):
+            tiles = (one.split(rows) for one in (queries, gradients, of_queries))
+            for tile, gradient, of_tile in zip(*tiles, strict=True):
+                weights = _product(tile, keys).softmax(dim=1)
+                scores = torch.ops.aten._softmax_backward_data(_product(gradient, values), weights, 1, weights.dtype)
+                of_tile.copy_(_product(scores, keys.T))
+                of_keys += _product(tile.T, scores.T)
+                of_values += _product(gradient.T, weights.T)
+        return of_query * query.shape[-1] ** -0.5, of_key.mT.to(key.dtype), of_value.mT.to(value.dtype)
+
+
+class _Rerouted(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is functional.linear and not kwargs and not torch.is_autocast_enabled("cpu"):
+            rows, weight, bias = (*args, None)[:3]
+            if rows.dtype == weight.dtype == torch.float32 and rows.ndim > 1 and _is_large(rows, weight):
+                return Linear.apply(rows, weight, bias)
+        elif func is functional.scaled_dot_product_attention and not kwargs and all(one is None for one in args[3:]):
+            if args[0].ndim == 4 and args[0].shape[2] >= _LEAST_TOKENS and args[0].shape == args[2].shape:
+                return TiledAttention.apply(*args[:3])
+        return func(*args, **(kwargs or {}))
+
+
+def _is_large(rows: Tensor, weight: Tensor) -> bool:
+    return (
+        type(rows) is Tensor
+        and weight.ndim == 2
+        and weight.is_contiguous()
+        and rows.numel() * len(weight) >= _LEAST_PRODUCTS
+    )
