@@ -7,6 +7,7 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from lesionkit.learners.gradient.handlers import ShowProgress
 from lesionkit.phantoms.cohort import write_phantoms
+from lesionkit.process import reuse_freed_memory
 
 from tests.helpers import IDH, STAGE1, STAGE2, STORED, edited, run
 
@@ -18,6 +19,10 @@ settings.load_profile("seeded")
 # Tests run side by side, and torch's threads are very slow when they compete for cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+
+
+def pytest_configure():
+    reuse_freed_memory()
 
 
 def pytest_runtest_setup(item):

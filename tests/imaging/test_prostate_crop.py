@@ -84,3 +84,13 @@ def test_rotation_is_scipys_for_both_sequences_and_brings_in_no_corner():
     for index, flips in enumerate([(), (1,)]):
         expected = ndimage.rotate(patch[index], -np.degrees(angles[index].item()), (1, 2), False, order=1, cval=np.nan)
         np.testing.assert_allclose(turned[index], np.flip(expected, flips)[:, 7:39, 7:39], atol=1e-4, equal_nan=False)
+
+
+def test_a_tilted_cubic_resampling_equals_scipys():
+    data, grid = np.random.default_rng(0).random((30, 34, 9), np.float32), (20, 22, 12)
+    affine = nib.affines.from_matvec(0.9 * Rotation.from_rotvec([0.1, -0.05, 0.3]).as_matrix(), [4, -1, -1])
+    found = resample(Volume(data, np.eye(4)), Grid(affine, grid), order=3)[0]
+    expected = ndimage.affine_transform(data, affine, output_shape=grid, order=3, mode="nearest")
+    inside = ~np.isnan(found)
+    assert 0.5 < inside.mean() < 1
+    np.testing.assert_allclose(found[inside], expected[inside].clip(data.min(), data.max()), atol=1e-4)

@@ -84,20 +84,19 @@ class TiledAttention(Function):
 
 class _Rerouted(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is functional.linear and not kwargs and not torch.is_autocast_enabled("cpu"):
-            rows, weight, bias = (*args, None)[:3]
-            if rows.dtype == weight.dtype == torch.float32 and rows.ndim > 1 and _is_large(rows, weight):
-                return Linear.apply(rows, weight, bias)
-        elif func is functional.scaled_dot_product_attention and not kwargs and all(one is None for one in args[3:]):
-            if args[0].ndim == 4 and args[0].shape[2] >= _LEAST_TOKENS and args[0].shape == args[2].shape:
-                return TiledAttention.apply(*args[:3])
+        if func is functional.linear and not kwargs and _is_large(*args[:2]):
+            return Linear.apply(*(*args, None)[:3])
+        if func is functional.scaled_dot_product_attention and not kwargs and _is_long(*args):
+            return TiledAttention.apply(*args[:3])
         return func(*args, **(kwargs or {}))
 
 
 def _is_large(rows: Tensor, weight: Tensor) -> bool:
-    return (
-        type(rows) is Tensor
-        and weight.ndim == 2
-        and weight.is_contiguous()
-        and rows.numel() * len(weight) >= _LEAST_PRODUCTS
-    )
+    exact = rows.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    plain = type(rows) is Tensor and rows.ndim > 1 and weight.ndim == 2 and weight.is_contiguous()
+    return exact and plain and rows.numel() * len(weight) >= _LEAST_PRODUCTS
+
+
+def _is_long(query: Tensor, key: Tensor, value: Tensor, *options: Any) -> bool:
+    plain = query.ndim == 4 and query.shape == key.shape == value.shape and all(one is None for one in options)
+    return plain and query.shape[2] >= _LEAST_TOKENS

@@ -58,6 +58,17 @@ def on_device(device: torch.device) -> AbstractContextManager:
     return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 
+@contextmanager
+def borrowing(device: torch.device) -> Iterator[None]:
+    """The span of a run. It seeds torch's generators and tunes cuDNN, and a host program gets its own state back."""
+    tuning, gpus = torch.backends.cudnn.benchmark, [device] if device.type == "cuda" else []
+    try:
+        with on_device(device), torch.random.fork_rng(gpus):
+            yield
+    finally:
+        torch.backends.cudnn.benchmark = tuning
+
+
 def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return f"{device} ({torch.cuda.get_device_name(device)})"

@@ -14,6 +14,7 @@ from isal import isal_zlib
 from lesionkit.cohort.case import Case
 from lesionkit.errors import UserError
 from lesionkit.files import digest, replacing
+from lesionkit.imaging.cache_size import mark_used
 from lesionkit.imaging.facts import Facts
 from lesionkit.imaging.loading import files_of
 from lesionkit.imaging.transform_version import transforms_version
@@ -68,9 +69,11 @@ class CropCache:
         """The description in an entry, if there is a sound one. Its voxels are checked when they are read."""
         try:
             with entry.open("rb") as stream:
-                return _read_facts(stream)
+                facts = _read_facts(stream)
         except (FileNotFoundError, ValueError):
             return None
+        mark_used(entry)
+        return facts
 
     def image(self, case: Case, entry: Path, pinned: bool = False) -> torch.Tensor:
         try:

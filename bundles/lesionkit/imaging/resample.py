@@ -7,6 +7,7 @@ from scipy import ndimage
 
 _EXACT_VOXELS = 2e-3  # Headers are rounded, so grids that agree this well are the same grid.
 _SPLINE_MARGIN = 6  # A cubic spline's reach has fallen to 4e-4 by this many voxels.
+_RIM, _PADDING = 3, 12
 
 
 def resample(volume: Volume, grid: Grid, order: int) -> tuple[np.ndarray, int]:
@@ -30,13 +31,28 @@ def interpolate(window: Volume, grid: Grid, order: int) -> tuple[np.ndarray, int
     if (np.abs(matrix - np.diag(matrix.diagonal())) @ grid.shape).max() < _EXACT_VOXELS:
         result = _along_axes(values, matrix.diagonal(), offset, grid.shape, order)
     else:
-        result = ndimage.affine_transform(values, matrix, offset, grid.shape, order=order, mode="nearest")
+        spline, start = (_coefficients(values, order), offset + _RIM) if order > 1 else (values, offset)
+        result = ndimage.affine_transform(spline, matrix, start, grid.shape, None, order, "nearest", prefilter=False)
         steps = np.ogrid[tuple(map(slice, grid.shape))]
         for row, start, side in zip(matrix, offset, values.shape, strict=True):
             result[_outside(start + sum(weight * step for weight, step in zip(row, steps, strict=True)), side)] = np.nan
     if order > 1:
         np.clip(result, values.min(), values.max(), out=result)  # The spline undershoots at edges.
     return result, holes
+
+
+def _coefficients(values: np.ndarray, order: int) -> np.ndarray:
+    """scipy's prefilter, out to `_RIM` voxels beyond the edge, and several times faster as matrix products."""
+    for side in values.shape:
+        padded = np.pad(np.eye(side, dtype=np.float32), [(_PADDING, _PADDING), (0, 0)], mode="edge")
+        weights = ndimage.spline_filter1d(padded, order, 0, np.float32, "nearest")[_PADDING - _RIM : _RIM - _PADDING]
+        values = np.tensordot(values, _without_denormals(weights), (0, 1))
+    return values
+
+
+def _without_denormals(weights: np.ndarray) -> np.ndarray:
+    """They are slow."""
+    return np.where(np.abs(weights) < 1e-9, np.float32(0), weights)
 
 
 def _outside(indices: np.ndarray, side: int) -> np.ndarray:
@@ -56,7 +72,11 @@ def _without_spikes(values: np.ndarray) -> np.ndarray:
     if values.size < 1000:
         return values
     flat = values.ravel(order="K")
-    low, high = np.partition(flat, 7)[7], np.partition(flat, -8)[-8]
+    least, most = flat.min(), flat.max()
+    for sample in (flat[::61], flat):  # The sample's range is narrower, and mostly settles that there is no spike.
+        low, high = np.partition(sample, (7, -8))[[7, -8]]
+        if low - (high - low) <= least and most <= high + (high - low):
+            return values
     if high > low:
         values[values > high + (high - low)] = high
         values[values < low - (high - low)] = low
@@ -84,8 +104,7 @@ def _along_axes(
             weights = ndimage.affine_transform(
                 identity, np.diag([step, 1]), [indices[0], 0], (len(kept), side), order=order, mode="nearest"
             )
-            weights[np.abs(weights) < 1e-9] = 0  # Denormal numbers are slow.
-            values = np.moveaxis(np.tensordot(weights, values, (1, axis)), 0, axis)
+            values = np.moveaxis(np.tensordot(_without_denormals(weights), values, (1, axis)), 0, axis)
     if values.shape == shape:
         return values
     result = np.full_like(values, np.nan, shape=shape)

@@ -5,19 +5,21 @@ It reads the config and sets the device. Below `assembly.py`, there are typed va
 
 import inspect
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
 from lesionkit.bundle_folders import bundle_script, find_bundle, make_importable, shipped_bundle
 from lesionkit.compute import distributed
-from lesionkit.compute.devices import device_name, on_device
+from lesionkit.compute.devices import borrowing, device_name
 from lesionkit.errors import UserError, plain_exit
 from lesionkit.files import read_json
 from lesionkit.findings import collecting
-from lesionkit.memory import freeze_imports, reuse_freed_memory
+from lesionkit.imaging.cache_size import within_limit
+from lesionkit.process import tune_if_ours
 from lesionkit.spec.migration import with_todays_paths
 from lesionkit.workflows.assembly import Assembly
 from lesionkit.workflows.config import Config
@@ -77,13 +79,20 @@ def load_config(bundle_root: Path, base: str, overlays: Sequence[Path] = (), **s
 
 
 def _checked_config(raw: Mapping[str, Any], bundle_root: Path, base: str) -> Config:
-    reuse_freed_memory()
+    tune_if_ours()
     make_importable(bundle_root)
     defaults = read_json(bundle_root / "configs" / base)
     if raw["bundle_root"] == defaults["bundle_root"]:
         raw = {**raw, "bundle_root": bundle_root}
     training = read_json(bundle_root / "configs" / TRAIN) if base == INFERENCE else {}
     return Config(checked(with_todays_paths(dict(raw)), defaults, training), defaults)
+
+
+@contextmanager
+def _running(config: Config) -> Iterator[None]:
+    limit = config["cache_gb"] if "cache_gb" in config.raw else math.inf  # A pack of 0.2 has no such setting.
+    with borrowing(config["device"]), within_limit(Path(config["cache_dir"]), limit):
+        yield
 
 
 def run_id(
@@ -98,14 +107,13 @@ def run_id(
         @wraps(workflow, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
         def run(config: Config | None = None) -> None:
             if config:
-                with collecting(), on_device(config["device"]):
+                with collecting(), _running(config):
                     return workflow(job(Assembly(config)))
             with plain_exit(_RESUMES if on_all_ranks else ""), collecting():
                 if not (config := _calling_config()):
                     raise UserError("Start a run id with monai.bundle's run, or with a ConfigWorkflow.")
-                freeze_imports()
                 logger.info("Device: %s", device_name(device := config["device"]))
-                with on_device(device), distributed.process_group(device) if on_all_ranks else nullcontext():
+                with _running(config), distributed.process_group(device) if on_all_ranks else nullcontext():
                     return workflow(job(Assembly(config))) if on_all_ranks or distributed.launched_first() else None
 
         return run

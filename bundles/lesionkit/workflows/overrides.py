@@ -39,15 +39,18 @@ WITHOUT_EFFECT_ON_RESULTS = (
     *TRACKING,
     *("device", "workers", "resident_gb", "overwrite", "checkpoint_seconds", "report", "save_crops", "skip_bad_cases"),
     *("cuda_graph", "compile_from_updates", "folds_at_once", "val_batch_size", "data_parallel", "columns", "groups"),
-    *("assembly", "minutes", "target_specificity"),
+    *("assembly", "minutes", "cache_gb", "target_specificity"),
 )
 
 _NAME_LISTS = ("sequences", "optional_sequences", "covariates", "groups")
 _SECTIONS = ("train", "validate")
 _COUNTS = ("epochs", "batch_size", "val_batch_size", "val_interval", "width", "depth", "heads", "patch_size", "codes")
+_NOT_NEGATIVE = ("seed", "workers", "weight_decay", "folds_at_once", "cache_gb")
 _LIMITS: dict[str, tuple[Callable[[Any], bool], str]] = {
     **dict.fromkeys(_COUNTS, (lambda value: value >= 1, "at least 1")),
-    **dict.fromkeys(("seed", "workers", "weight_decay", "folds_at_once"), (lambda value: value >= 0, "at least 0")),
+    **dict.fromkeys(
+        _NOT_NEGATIVE, (lambda value: value >= 0, "at least 0")
+    ),
     **dict.fromkeys(("learning_rate", "voxel_mm", "slice_mm", "minutes"), (lambda value: value > 0, "above 0")),
     "prepare": (lambda value: value in PREPARE_MODES, "auto, always or never"),
     "layer_decay": (lambda value: 0 < value <= 1, "above 0, and at most 1"),

@@ -12,6 +12,7 @@ import numpy as np
 from lesionkit.errors import UserError
 from lesionkit.files import digest, replacing
 from lesionkit.imaging.cache import code_version
+from lesionkit.imaging.cache_size import mark_used
 from lesionkit.imaging.volume import Volume
 
 
@@ -28,6 +29,7 @@ def remembered(
     name = digest([code_version(), settings, *map(_content, scans)])
     entry = folder / name[:2] / f"{name}.npz"
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error), np.load(entry) as stored:
+        mark_used(entry)
         return list(stored.values())
     arrays = work()
     with suppress(OSError, UserError):  # A server may have no folder to write to.

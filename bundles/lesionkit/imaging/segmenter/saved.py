@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lesionkit.errors import UserError
 from lesionkit.files import digest, read_json, replacing, sha256, write_json
+from lesionkit.imaging.cache_size import mark_used
 from lesionkit.imaging.loading import files_of, read_volume
 from lesionkit.imaging.nifti import write_nifti
 from lesionkit.imaging.segmenter.drawing import NOTHING_FOUND, Segmenter
@@ -51,6 +52,7 @@ def _cached(scans: dict[str, str], inputs: Mapping[str, str], segmenter: Segment
     path = cache_dir / "masks" / f"{digest([list(scans.items()), segmenter.version])}.nii.gz"
     with suppress(UserError):  # It is not there, or is damaged.
         read_volume(path)
+        mark_used(path)
         return path
     drawn = segmenter.draw(inputs)
     cache_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

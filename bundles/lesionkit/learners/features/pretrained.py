@@ -1,6 +1,5 @@
 """Published weights, from Hugging Face or a folder, as a `SliceEncoder`."""
 
-import logging
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from lesionkit.errors import UserError
 from lesionkit.files import read_json, sha256
 from lesionkit.networks.feature_input import SIDE
 from lesionkit.networks.slice_encoder import SliceEncoder
+from lesionkit.process import quiet
 from torch import Tensor
 from torch.nn import functional
 
@@ -68,10 +68,9 @@ def download(model: str, name: str, subject: str, ways_out: str) -> Path:
     """The file `name` of a model on Hugging Face. `subject` begins the error, and `ways_out` ends it."""
     from huggingface_hub import hf_hub_download
 
-    for client in ("httpx", "httpx2"):  # It logs each request, with the harmless refusals among them.
-        logging.getLogger(client).setLevel(logging.WARNING)
     try:
-        return Path(hf_hub_download(model, name))
+        with quiet("httpx", "httpx2"):  # It logs each request, with the harmless refusals among them.
+            return Path(hf_hub_download(model, name))
     except Exception as error:  # Its errors have no common base, and differ between its versions.
         raise UserError(
             f"{subject} could not be fetched from Hugging Face: the name is unknown, it has no {name}, "

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from isal import isal_zlib
 from lesionkit.files import replacing
+from lesionkit.imaging.cache_size import mark_used
 from lesionkit.networks import feature_network, slice_encoder
 from lesionkit.networks.feature_network import FeatureNetwork
 from torch import Tensor
@@ -33,6 +34,7 @@ class Remembering(FeatureNetwork):
         with suppress(FileNotFoundError):
             content = entry.read_bytes()
             if content[4:] and content[:4] == _checksum(content[4:]):
+                mark_used(entry)
                 return torch.frombuffer(bytearray(content[4:]), dtype=torch.float32)
         features = super().described(image[None])[0].cpu()
         with replacing(entry, durable=False) as stream:

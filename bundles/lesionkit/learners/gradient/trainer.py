@@ -10,7 +10,7 @@ import torch
 from ignite.engine import Engine, Events
 from lesionkit.compute import distributed
 from lesionkit.compute.cpu_kernels import fast_kernels
-from lesionkit.compute.devices import autocast, on_device, training_precision
+from lesionkit.compute.devices import autocast, borrowing, training_precision
 from lesionkit.compute.evaluator import NO_CASES
 from lesionkit.compute.graphs import Graphed, can_capture, can_compile, compile_blocks, uncompiled
 from lesionkit.compute.loader import Batch, TrainingLoader
@@ -115,7 +115,7 @@ class FastTrainer(SupervisedTrainer):
         return self.pretraining_seconds + sum(one.get("seconds", 0) / one.get("sharing", 1) for one in self.history)
 
     def run(self) -> None:  # type: ignore[override]
-        with on_device(self.state.device):
+        with borrowing(self.state.device):
             for _ in self.run_in_turns(alone=True):
                 pass
 
