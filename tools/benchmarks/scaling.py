@@ -15,7 +15,7 @@ from tools.benchmarks.cohorts import BRAIN, PAPER_COHORT, linked, phantoms
 _SETTINGS: dict = {"crop_sizes": [32], "size_thresholds": [], "epochs": 1}
 
 
-def _cohort(folder: Path, cases: int) -> Path:
+def small_cohort(folder: Path, cases: int) -> Path:
     folder.mkdir(exist_ok=True)
     affine, rng = np.diag([4.0, 4, 4, 1]), np.random.default_rng(0)
     head = np.pad(np.ones((8, 8, 8), np.int16), 2)
@@ -34,7 +34,7 @@ def _cohort(folder: Path, cases: int) -> Path:
 def scaling(bench: Bench) -> None:
     """One epoch with `tiny`, from an empty cache to the report, on cases so small that only the bookkeeping shows."""
     for cases in (200, 2000, 20_000):
-        manifest = _cohort(bench.work / f"small {cases}", cases)
+        manifest = small_cohort(bench.work / f"small {cases}", cases)
         finished = bench.run(f"scaling {cases}", IDH, "training", ["tiny"], manifest=manifest, **_SETTINGS)
         bench.note(f"s for {cases} small cases", finished.seconds)
         bench.note(f"peak host GB, {cases} small cases", finished.peak_host_gb)

@@ -48,9 +48,7 @@ _COUNTS = ("epochs", "batch_size", "val_batch_size", "val_interval", "width", "d
 _NOT_NEGATIVE = ("seed", "workers", "weight_decay", "folds_at_once", "cache_gb")
 _LIMITS: dict[str, tuple[Callable[[Any], bool], str]] = {
     **dict.fromkeys(_COUNTS, (lambda value: value >= 1, "at least 1")),
-    **dict.fromkeys(
-        _NOT_NEGATIVE, (lambda value: value >= 0, "at least 0")
-    ),
+    **dict.fromkeys(_NOT_NEGATIVE, (lambda value: value >= 0, "at least 0")),
     **dict.fromkeys(("learning_rate", "voxel_mm", "slice_mm", "minutes"), (lambda value: value > 0, "above 0")),
     "prepare": (lambda value: value in PREPARE_MODES, "auto, always or never"),
     "layer_decay": (lambda value: 0 < value <= 1, "above 0, and at most 1"),
