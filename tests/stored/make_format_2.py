@@ -16,6 +16,7 @@ from tests.helpers import BUNDLES, IDH, SMALL, run
 
 RUNS = {
     "features": ("cross_validation", {"overlays": ["features"], "encoder": "none", "folds": 3}),
+    "auto": ("auto", {"encoder": "none", "folds": 3}),
     "interrupted": ("training", {name: value for name, value in SMALL.items() if name != "manifest"}),
 }
 

@@ -17,7 +17,10 @@ def probabilities(path):
     return table(path).filter(regex="^p_")
 
 
-@pytest.mark.parametrize(("name", "said"), [("features", "Skipping fold_2"), ("interrupted", "Resuming after epoch 2")])
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [("features", "Skipping fold_2"), ("auto", "Skipping fold_2"), ("interrupted", "Resuming after epoch 2")],
+)
 def test_a_stored_run_goes_on_and_predicts_as_it_did(tmp_path, capsys, name, said):
     folder, (run_id, settings) = shutil.copytree(FOLDER / name, tmp_path / name), COMMANDS[name]
     run(IDH, run_id, folder, manifest=SMALL["manifest"], **settings)

@@ -1,4 +1,4 @@
-"""From format 1, which lesionkit 0.1 wrote, to today's. Files are migrated as they are read, and never rewritten."""
+"""From what earlier releases wrote to today's format. Files are migrated as they are read, and never rewritten."""
 
 import re
 import unicodedata
@@ -16,6 +16,8 @@ _MOVED = {
     r"lesionkit\.networks\.ensemble\.Ensemble$": "lesionkit.networks.ensemble.ensemble_of",
     r"scripts\.paired_vqvae\.WithCodes$": "scripts.reconstruction.WithCodes",
 }
+SETTINGS_AFTER_0_2 = ("prepare", "target_specificity")
+"""A plan of `auto` holds a hash of its settings. These count only if changed, so that the hash of 0.2 still fits."""
 _STREAMS = {"t2": 0, "adc": 1}
 _REWIRED = ("train", "validate", "optimizer", "dataset", "task")
 """Entries that were wired in another way, and that a pack must not put in today's config."""

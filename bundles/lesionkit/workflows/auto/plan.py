@@ -11,6 +11,7 @@ from lesionkit.cohort.folds import patient_counts
 from lesionkit.errors import UserError
 from lesionkit.files import digest, read_stored, write_json
 from lesionkit.learners.gradient.learner import GradientLearner
+from lesionkit.spec.migration import SETTINGS_AFTER_0_2
 from lesionkit.spec.record import FORMAT_VERSION
 from lesionkit.spec.storage import ENSEMBLE, typed
 from lesionkit.workflows.assembly import Assembly
@@ -52,7 +53,9 @@ def plan_for(config: Config, job: TrainingJob, cases: Sequence[Case], seconds: f
     """The stored plan, or else a new one. `job` is that of `features`."""
     folder = job.settings.model_dir
     rows = sorted([case.case_id, case.patient_id, case.label or "", str(case.fold), str(case.split)] for case in cases)
-    asked = digest([result_settings(config), swapped_components(config), rows])
+    unchanged = [name for name in SETTINGS_AFTER_0_2 if not config.is_changed(name)]
+    settings = {name: value for name, value in result_settings(config).items() if name not in unchanged}
+    asked = digest([settings, swapped_components(config), rows])
     if not job.settings.overwrite and (folder / PLAN_FILE).is_file():
         content = read_stored(folder / PLAN_FILE, FORMAT_VERSION, ("asked",), _WAY_OUT)
         if (earlier := typed(AutoPlan, content, folder / PLAN_FILE, _WAY_OUT)).asked == asked:
