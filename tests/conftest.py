@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 
@@ -5,6 +6,7 @@ import pytest
 import torch
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
+from lesionkit import cli
 from lesionkit.learners.gradient.handlers import ShowProgress
 from lesionkit.phantoms.cohort import write_phantoms
 from lesionkit.process import reuse_freed_memory
@@ -121,3 +123,18 @@ def interrupt(monkeypatch):
 def stored(tmp_path):
     """A copy of what 0.1.1 wrote. Its scans and models are small, which makes it quick to run on."""
     return shutil.copytree(STORED, tmp_path / "stored")
+
+
+@pytest.fixture
+def lesionkit(capsys):
+    """`lesionkit(*arguments)` runs the command in this process, and gives what it printed."""
+
+    def printed(*arguments):
+        capsys.readouterr()
+        root = logging.getLogger()
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(root, "handlers", [])
+            cli.main(list(map(str, arguments)))
+        return capsys.readouterr().out
+
+    return printed

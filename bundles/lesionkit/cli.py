@@ -1,15 +1,20 @@
-"""The `lesionkit` command: everything that is not a run id of a bundle.
+"""The `lesionkit` command.
 
 Each command imports what it needs, so that `--help` does not wait for torch.
 """
 
+import inspect
 import logging
 import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 
 import fire
-from fire.decorators import SetParseFn
+import lesionkit
 from lesionkit.errors import UserError, choice, plain_exit
+from lesionkit.spec.lists import words
+from lesionkit.workflows.run_command import HELP, run_command
 
 
 def _whole_number(name: str, text: str | int, least: int) -> int:
@@ -22,15 +27,11 @@ def _yes(name: str, text: str) -> bool:
     return choice(f"--{name}", text.lower(), ["true", "false"]) == "true"
 
 
-def _words(text: str) -> list[str]:
-    return [word.strip(" '\"") for word in text.strip("[]()").split(",") if word.strip()]
-
-
 def _tables(text: str) -> list[Path]:
     from lesionkit.cohort.tables import table_file
 
     whole = Path(text) if "," in text else table_file(Path(text))
-    return [Path(text)] if whole.is_file() else [Path(word) for word in _words(text)]
+    return [Path(text)] if whole.is_file() else [Path(word) for word in words(text)]
 
 
 def phantom(bundle: str, folder: str, *, cases: int = 60, seed: int = 0, classes: str = "") -> None:
@@ -38,7 +39,7 @@ def phantom(bundle: str, folder: str, *, cases: int = 60, seed: int = 0, classes
     from lesionkit.phantoms.cohort import write_phantoms
 
     counts = _whole_number("cases", cases, 1), _whole_number("seed", seed, 0)
-    print(write_phantoms(bundle, Path(folder), *counts, _words(classes)))
+    print(write_phantoms(bundle, Path(folder), *counts, words(classes)))
 
 
 def demo(folder: str = "") -> None:
@@ -78,7 +79,7 @@ def manifest(
     from lesionkit.importers.build import build_manifest
 
     places = Path(output) if output else None, Path(masks) if masks else None
-    replace, lists = _yes("overwrite", overwrite), (_words(classes), _words(sequences), _words(optional_sequences))
+    replace, lists = _yes("overwrite", overwrite), (words(classes), words(sequences), words(optional_sequences))
     options = time_points, replace, columns, *lists, _tables(series), _yes("keep_unmarked", keep_unmarked)
     print(build_manifest(cohort, Path(folder), _tables(labels), task, *places, *options))
 
@@ -124,16 +125,47 @@ def paper(bundle: str, folder: str, *, overlays: str = "", only: str = "", **set
     """
     from lesionkit.workflows.papers import run_paper
 
-    manifest = settings.get("manifest", "")
-    pooled = {"manifest": _words(manifest)} if manifest.startswith("[") else {}
-    print(run_paper(bundle, Path(folder), _words(overlays), _words(only), {**settings, **pooled}))
+    print(run_paper(bundle, Path(folder), words(overlays), words(only), settings))
 
 
-COMMANDS = (demo, phantom, manifest, pack, verify, compare, paper)
+def run(*arguments: str) -> None:
+    """Check, train, predict or score with a bundle. Its own --help lists the run ids, overlays and settings."""
+    run_command(arguments)
 
 
-def main() -> None:
+COMMANDS: dict[str, Callable[..., None]] = {
+    command.__name__: command for command in (run, demo, phantom, manifest, pack, verify, compare, paper)
+}
+
+
+def _require_known_options(command: Callable[..., None], arguments: Sequence[str]) -> None:
+    """Fire would complain only after the command had done its work without them."""
+    parameters = inspect.signature(command).parameters.values()
+    if not any(one.kind is one.VAR_KEYWORD for one in parameters):
+        known = [f"--{one.name}" for one in parameters if one.kind is not one.VAR_POSITIONAL]
+        for option in (one for one in arguments if one.startswith("--") and one != "--"):
+            choice("An option", "--" + option[2:].partition("=")[0].replace("-", "_"), known)
+
+
+def _fire(arguments: Sequence[str]) -> None:
+    # Left to itself, fire would turn a folder called 1e3 into a number. It stores our wish on each command, and its
+    # help would list that as a subcommand, were the name not a private one.
+    fire.decorators.FIRE_METADATA = "__fire_metadata__"
+    as_text = fire.decorators.SetParseFn(str)
+    fire.Fire({name: as_text(command) for name, command in COMMANDS.items()}, list(arguments), "lesionkit")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     logging.basicConfig(level=logging.INFO, format="%(message)s", stream=sys.stdout)
-    with plain_exit("Give the same command again, and it resumes." if sys.argv[1:2] == ["paper"] else ""):
-        # Left to itself, fire would turn a folder called 1e3 into a number.
-        fire.Fire({command.__name__: SetParseFn(str)(command) for command in COMMANDS}, name="lesionkit")
+    with plain_exit("Give the same command again, and it resumes." if name == "paper" else ""):
+        if name == "--version":
+            print(f"lesionkit {lesionkit.__version__}")
+        elif name in (*HELP, "--") or (choice("The command", name, COMMANDS) != "run" and HELP.intersection(rest)):
+            with redirect_stderr(sys.stdout), suppress(fire.core.FireExit):
+                _fire([*COMMANDS.keys() & {name}, "--", "--help"])
+        elif name == "run":  # Its settings are the bundle's, which fire cannot list.
+            run(*rest)
+        else:
+            _require_known_options(COMMANDS[name], rest)
+            _fire([name, *rest])

@@ -47,3 +47,4 @@ def run_demo(folder: Path | None = None) -> None:
             *(f"  {own / part / REPORT}" for part in ("training", "new_cases")),
         ]
     print("\nDone. Scores on phantoms say nothing about real scans. The reports:", *lines, sep="\n")
+    print("Next, open one in a browser. To go on with your own scans, see lesionkit run --help.")

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class UserError(Exception):
@@ -63,7 +64,18 @@ def choice(name: str, value: object, valid: Iterable[str]) -> str:
     """`value` if it is one of `valid`, else an error that gives them."""
     options = list(valid)
     if value not in options:
-        near = get_close_matches(str(value), options, n=1)
-        hint = f" Did you mean {near[0]}?" if near else ""
-        raise UserError(f"{name} cannot be {value!r}. Valid: {', '.join(options)}.{hint}")
+        raise UserError(f"{name} cannot be {value!r}. Valid: {', '.join(options)}.{hint(str(value), options, 0.6)}")
     return str(value)
+
+
+def hint(typed: str, valid: Iterable[str], cutoff: float = 0.4) -> str:
+    """A sentence with the nearest of `valid`, if any is near, or is the only one to hold what was typed."""
+    options = list(valid)
+    holding = [one for one in options if typed.lower() in one.lower()] if len(typed) > 2 else []
+    near = get_close_matches(typed, options, n=1, cutoff=cutoff) or (holding if len(holding) == 1 else [])
+    return f" Did you mean {near[0]}?" if near else ""
+
+
+def short_path(path: Path) -> str:
+    """For a message: from the current folder, if it is in there."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

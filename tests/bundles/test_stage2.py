@@ -6,7 +6,7 @@ import pytest
 import torch
 from scripts.code_transformer import CodeTransformer, CrossAttention
 
-from tests.helpers import STAGE1, STAGE2, config_files, edited, record, refusal, run, sample_data, table, weights
+from tests.helpers import STAGE1, STAGE2, edited, record, refusal, run, sample_data, table, weights
 
 
 def test_full_size_shapes_and_scripting():
@@ -65,7 +65,7 @@ def test_a_stage_1_that_is_missing_leaky_or_different_is_refused(tmp_path, train
     manifest, stage1 = phantoms(STAGE2), trained(STAGE1) / "models"
     missing = refusal(STAGE2, "training", tmp_path, manifest=manifest, stage1_dir=tmp_path / "none")
     assert "Stage 1 is missing" in missing
-    assert f"run training --config_file {config_files(STAGE1, 'training')[0]}" in missing
+    assert f"lesionkit run {STAGE1} training --manifest" in missing
     for run_id, more in (("training", {"fold": 1}), ("cross_validation", {})):
         leaky = refusal(STAGE2, run_id, tmp_path, manifest=manifest, stage1_dir=stage1, **more)
         assert "was trained on the patients of" in leaky

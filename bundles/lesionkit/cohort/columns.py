@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from lesionkit.cohort.tables import Table, plain_name
+from lesionkit.cohort.tables import Table, columns_advice, plain_name
 from lesionkit.errors import UserError, choice
 from lesionkit.spec.declaration import LESION_COLUMNS, LESION_PLACES, POINT_COLUMNS
 
@@ -98,6 +98,10 @@ class Columns:
         if self.each_case_is_a_patient:
             del self.chosen["patient_id"]
 
+    @property
+    def needed(self) -> list[str]:
+        return ["case_id", *self.sequences, *["mask"] * self.needs_lesion]
+
     def names(self, header: Iterable[str]) -> set[str]:
         """Those of our columns that a header row has."""
         found = set(map(column_name, header))
@@ -153,10 +157,8 @@ class Columns:
         if self.needs_lesion and LESION_PLACES.isdisjoint(places):
             missing.append(f"mask (or {', '.join(POINT_COLUMNS)})")
         if missing:
-            raise UserError(
-                f"{table.path} lacks the column(s) {', '.join(missing)}. {_has(table)} "
-                f'If it has another name for one, say so with --columns "{{{missing[0].split()[0]}:YOUR HEADER}}".'
-            )
+            advice = columns_advice([name.split()[0] for name in missing])
+            raise UserError(f"{table.path} lacks the column(s) {', '.join(missing)}. {_has(table)}\n{advice}")
 
 
 def headed(table: Table, typed: str) -> list[int]:

@@ -117,7 +117,7 @@ def _table(path: Path, columns: Columns) -> Table:
     else:  # An incomplete header serves to say what it lacks.
         table = find_table(path, columns.is_header) or find_table(path, is_incomplete_header)
     if table is None:
-        raise no_header(path, columns.chosen.get("case_id", "case_id"))
+        raise no_header(path, columns.chosen.get("case_id", "case_id"), columns.needed)
     if not table.lines:
         raise UserError(f"{path} has no cases.")
     return table

@@ -4,14 +4,14 @@ import io
 import logging
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
 
 from lesionkit.cohort import delimited
 from lesionkit.cohort.cells import Line, Spanned, read_bytes, trimmed
-from lesionkit.errors import UserError
+from lesionkit.errors import UserError, listing
 from lesionkit.files import unguarded
 
 logger = logging.getLogger(__name__)
@@ -76,11 +76,33 @@ def read_table(path: Path, key: str, rename: Callable[[str], str] = plain_name) 
     return table.rows({name: table.only(name, indices) for name, indices in places.items()})
 
 
-def no_header(path: Path, key: str) -> UserError:
-    return UserError(
-        f"{path} has no header row with the column {key} and others. "
-        "Tables are CSV, TSV or xlsx, and hidden sheets are not read."
-    )
+def no_header(path: Path, key: str, names: Sequence[str] = ()) -> UserError:
+    """`names` are the columns that --columns can point to, where the table's reader takes that option."""
+    problem = f"{path} has no header row with the column {key} and others."
+    if len(found := _likely_header(path)) < 2:
+        return UserError(
+            f"{problem} Tables are CSV, TSV or xlsx, with two columns or more. Hidden sheets are not read."
+        )
+    advice = f"\n{columns_advice(names)}" if names else ""
+    return UserError(f"{problem} These columns were found:{listing(found, 40)}{advice}")
+
+
+def columns_advice(names: Sequence[str]) -> str:
+    pairs = ",".join(f"{name}:YOUR HEADER" for name in names)
+    return f'If your table has other names for them, say which is which with --columns "{{{pairs}}}".'
+
+
+def _likely_header(path: Path) -> list[str]:
+    """The first row that is about as full as any, and so is no title."""
+    rows: list[list[str]] = []
+
+    def note(cells: list[str]) -> bool:
+        rows.append(list(filter(None, cells)))
+        return False
+
+    find_table(path, note)
+    fullest = max(map(len, rows), default=0)
+    return next((row for row in rows if len(row) > 0.7 * fullest), [])
 
 
 def find_table(path: Path, is_header: HeaderTest) -> Table | None:
@@ -110,7 +132,7 @@ def _in_workbook(path: Path, content: bytes, is_header: HeaderTest) -> Table | N
         paths = [f"{file}#{name}" for name in filled]
         raise UserError(
             f"{file} has several sheets that could be the table: {', '.join(map(repr, filled))}. "
-            f'Choose one, as in "{paths[0]}". To pool manifests, list them: "{paths}".'
+            f'Choose one, as in "{paths[0]}". To pool manifests, list them: "[{",".join(paths)}]".'
         )
     if filled and (others := [name for name in sheets if name != filled[0]]):
         logger.info("%s: reading the sheet %s, and not %s.", file.name, filled[0], ", ".join(others))

@@ -91,7 +91,7 @@ def find_tables(
     tables = []
     for path in paths:
         if (table := find_table(path, is_header)) is None:
-            raise UserError(f'{no_header(path, key)} For another name, add --columns "{{case_id:YOUR HEADER}}".')
+            raise no_header(path, columns.get("case_id", key), ["case_id", "label"])
         tables.append(table)
     for name, header in chosen.items():
         if not any(_headed(table, header) for table in tables):

@@ -12,7 +12,7 @@ from typing import Any
 
 import lesionkit
 import yaml
-from lesionkit.bundle_folders import bundle_folder, shipped_bundle
+from lesionkit.bundle_folders import bundle_folder, default_places, shipped_bundle
 from lesionkit.errors import UserError
 from lesionkit.evaluation.summary import headline_scores
 from lesionkit.files import read_json, sha256, write_json, write_text
@@ -45,8 +45,8 @@ def pack_bundle(
     target, archive = folder.absolute() / name, folder.absolute() / f"{name}.zip"
     if taken := next((path for path in (target, archive) if path.exists()), None):
         raise UserError(f"{taken} already exists. Pack into another folder, or remove it first.")
-    if not model_dir and holds_model(source / "models"):
-        model_dir = source / "models"
+    if not model_dir and holds_model(stored := default_places(source)["model_dir"]):
+        model_dir = stored
     if "assembly" not in config:  # A copy of 0.1, whose code is for its own library.
         source = shipped_bundle(name)
     folder.mkdir(parents=True, exist_ok=True)

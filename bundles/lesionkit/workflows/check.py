@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 
 CASES, _PAGE, _CROPS = "cases.csv", "check.html", "crops"
+_WAY_OUT = "Next, mend those and run check again, or train without them by adding --skip_bad_cases true."
 
 
 @run_id(Assembly.job)
@@ -50,11 +51,11 @@ def check(job: Job) -> None:
             from lesionkit.report.check import write_check_pages
 
             write_check_pages(draft, answer, dataset, problems, job.declaration.sequences)
-    logger.info("%s. See %s.", answer, folder / CASES)
+    logger.info("Checked every case: %s. The list is in %s.", answer, folder / CASES)
     if job.settings.report:
         logger.info("Look at the crops: %s", folder / _PAGE)
     if problems:
-        raise UserError(f"{len(problems)} case(s) cannot be used:{by_case(problems)}")
+        raise UserError(f"{len(problems)} case(s) cannot be used:{by_case(problems)}\n{_WAY_OUT}")
     with_patients_merged(dataset)
 
 

@@ -1,4 +1,4 @@
-"""The one way in, from `python -m monai.bundle run`, from MONAI's workflows and from Python.
+"""The one way in, from `lesionkit run`, from MONAI's runner and workflows, and from Python.
 
 It reads the config and sets the device. Below `assembly.py`, there are typed values only.
 """
@@ -12,7 +12,16 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
-from lesionkit.bundle_folders import bundle_script, find_bundle, make_importable, shipped_bundle
+from lesionkit.bundle_folders import (
+    INFERENCE,
+    TRAIN,
+    bundle_script,
+    default_places,
+    find_bundle,
+    is_installed,
+    make_importable,
+    todays_bundle,
+)
 from lesionkit.compute import distributed
 from lesionkit.compute.devices import borrowing, device_name
 from lesionkit.errors import UserError, plain_exit
@@ -23,12 +32,13 @@ from lesionkit.process import tune_if_ours
 from lesionkit.spec.migration import with_todays_paths
 from lesionkit.workflows.assembly import Assembly
 from lesionkit.workflows.config import Config
+from lesionkit.workflows.merging import merged
+from lesionkit.workflows.next_step import next_step
 from lesionkit.workflows.overrides import checked
-from monai.bundle import ConfigParser, ConfigWorkflow
+from monai.bundle import ConfigWorkflow
 
 logger = logging.getLogger(__name__)
 
-TRAIN, INFERENCE = "train.json", "inference.json"
 _RESUMES = "Give the same command again, and it resumes from the last saved epoch."
 
 AnyJob = TypeVar("AnyJob")
@@ -70,12 +80,8 @@ def load_config(bundle_root: Path, base: str, overlays: Sequence[Path] = (), **s
     """A bundle's config as the runner would have it."""
     if not (bundle_root / "configs" / base).is_file():
         raise UserError(f"{bundle_root} is not a bundle: it has no configs/{base}.")
-    raw = ConfigParser.load_config_files([bundle_root / "configs" / base, *overlays])
-    if "assembly" not in raw and base == INFERENCE:  # A pack of 0.1: its models are stored data, and its code is old.
-        make_importable(bundle_root, last=True)
-        own = {"model_dir": bundle_root / "models"} | {name: raw[name] for name in raw.keys() & {"flip_averaging"}}
-        return load_config(shipped_bundle(raw["bundle_name"]), base, overlays, **own | settings)
-    return Assembly(_checked_config({**raw, **settings}, bundle_root, base)).config
+    root, own = todays_bundle(bundle_root) if base == INFERENCE else (bundle_root, {})
+    return Assembly(_checked_config(merged([root / "configs" / base, *overlays], own | settings), root, base)).config
 
 
 def _checked_config(raw: Mapping[str, Any], bundle_root: Path, base: str) -> Config:
@@ -84,6 +90,11 @@ def _checked_config(raw: Mapping[str, Any], bundle_root: Path, base: str) -> Con
     defaults = read_json(bundle_root / "configs" / base)
     if raw["bundle_root"] == defaults["bundle_root"]:
         raw = {**raw, "bundle_root": bundle_root}
+    if is_installed(Path(str(raw["bundle_root"]))):
+        # The manifest follows dataset_dir. Changing the defaults too keeps these from counting as the user's choice.
+        unset, places = raw.keys() - {"manifest"}, default_places(bundle_root)
+        moved = {k: v for k, v in places.items() if k in unset and raw[k] == defaults.get(k)}
+        raw, defaults = {**raw, **moved}, defaults | moved
     training = read_json(bundle_root / "configs" / TRAIN) if base == INFERENCE else {}
     return Config(checked(with_todays_paths(dict(raw)), defaults, training), defaults)
 
@@ -111,10 +122,16 @@ def run_id(
                     return workflow(job(Assembly(config)))
             with plain_exit(_RESUMES if on_all_ranks else ""), collecting():
                 if not (config := _calling_config()):
-                    raise UserError("Start a run id with monai.bundle's run, or with a ConfigWorkflow.")
+                    raise UserError(
+                        "Start a run id with lesionkit run, with monai.bundle's run, or with a ConfigWorkflow."
+                    )
                 logger.info("Device: %s", device_name(device := config["device"]))
                 with _running(config), distributed.process_group(device) if on_all_ranks else nullcontext():
-                    return workflow(job(Assembly(config))) if on_all_ranks or distributed.launched_first() else None
+                    if on_all_ranks or distributed.launched_first():
+                        workflow(job(Assembly(config)))
+            if distributed.launched_first() and (advice := next_step(workflow.__name__, config)):
+                logger.info("%s", advice)
+            return None
 
         return run
 

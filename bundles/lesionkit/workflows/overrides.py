@@ -4,18 +4,19 @@ import inspect
 import logging
 import math
 import pydoc
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import yaml
 from lesionkit.cohort.columns import column_name, parse_columns
+from lesionkit.cohort.tables import table_file
 from lesionkit.compute.devices import choose_device
-from lesionkit.errors import UserError
+from lesionkit.errors import UserError, hint
 from lesionkit.imaging.prepare.step import PREPARE_MODES
 from lesionkit.learners.gradient.outside_weights import HUB
+from lesionkit.spec.lists import is_bracketed, words
 from lesionkit.workflows.config import references
 from monai.bundle import ConfigComponent
 
@@ -70,7 +71,7 @@ def checked(raw: Mapping[str, Any], defaults: Mapping[str, Any], fixed_by_model:
     """`raw`, converted. `fixed_by_model` holds training's settings, which an overlay may repeat at inference."""
     used = references(dict(raw))
     for name in sorted(used - raw.keys()):
-        raise UserError(f"The config refers to @{name}, but there is no such entry.{_hint(name, raw)}")
+        raise UserError(f"The config refers to @{name}, but there is no such entry.{hint(name, raw)}")
     result = dict(raw)
     for name, value in raw.items():
         if name in defaults:
@@ -79,14 +80,18 @@ def checked(raw: Mapping[str, Any], defaults: Mapping[str, Any], fixed_by_model:
             result[name] = _converted(name, value, defaults[name]) if readable else value
         elif name in fixed_by_model:
             logger.warning("%s is ignored here: the trained model brings its own settings.", name)
-        elif name not in used and name not in ("_meta_", *TRACKING) and is_plain(value):
-            raise UserError(f"There is no setting {name!r}.{_hint(name, defaults)}")
+        elif name not in used and name not in ("_meta_", *TRACKING) and _is_mistake(name, value, defaults, raw):
+            raise UserError(f"There is no setting {name!r}.{hint(name, defaults)}")
     return result
 
 
-def _hint(name: str, valid: Iterable[str]) -> str:
-    nearest = get_close_matches(name, list(valid), n=1, cutoff=0.4)
-    return f" Did you mean {nearest[0]}?" if nearest else ""
+def _is_mistake(name: str, value: Any, defaults: Mapping[str, Any], raw: Mapping[str, Any]) -> bool:
+    """For a new entry that nothing refers to. Unless it is nearly one of ours, a component may be a user's run id."""
+    if is_plain(value):
+        return True
+    return (
+        not isinstance(value, list) and f"%{name}" not in str(raw) and bool(get_close_matches(name, defaults, 1, 0.8))
+    )
 
 
 def _check_inside(place: str, value: Any, default: Any, raw: Mapping[str, Any]) -> None:
@@ -100,7 +105,7 @@ def _check_inside(place: str, value: Any, default: Any, raw: Mapping[str, Any]) 
         valid = list(theirs) if place in _SECTIONS else None
     for key, inner in ours.items():
         if valid is not None and key not in valid and not key.startswith("_") and f"@{place}::{key}" not in str(raw):
-            raise UserError(f"{place} has no entry {key!r}.{_hint(key, valid)}")
+            raise UserError(f"{place} has no entry {key!r}.{hint(key, valid)}")
         _check_inside(f"{place}::{key}", inner, theirs.get(key), raw)
 
 
@@ -133,7 +138,7 @@ def _converted(name: str, value: Any, default: Any) -> Any:
     if name == "fixed_ranges":
         return _ranges(value)
     if name in _NAME_LISTS:
-        typed = re.split(r"\s*,\s*", value.strip("[]() ")) if isinstance(value, str) and "," in value else value
+        typed = words(value) if isinstance(value, str) and is_bracketed(value) else value
         return [column_name(one) for one in _as_type_of([""], typed, name) if one.strip()]
     if not is_plain(default):
         return value
@@ -159,6 +164,11 @@ def _ranges(value: Any) -> dict[str, list[float]]:
 
 
 def _paths(name: str, value: Any, default: Any) -> Any:
+    if name == "manifest" and isinstance(value, str) and (is_bracketed(value) or "," in value):
+        whole = _paths("each manifest", value, default)
+        pooled = [_paths("each manifest", one, default) for one in words(value)]
+        is_list = is_bracketed(value) or all(table_file(one).is_file() for one in pooled)
+        return pooled if is_list and not table_file(whole).is_file() else whole
     if name == "manifest" and isinstance(value, list | tuple):
         return [_paths("each manifest", one, default) for one in value]
     if value == default == "":
@@ -176,7 +186,7 @@ def _paths(name: str, value: Any, default: Any) -> Any:
 def _as_type_of(default: Any, value: Any, name: str) -> Any:
     if isinstance(default, list):
         if isinstance(value, str):
-            value = value.strip("[]()").replace(",", " ").split()
+            value = words(value) if "," in value else [part for word in words(value) for part in word.split()]
         items = value if isinstance(value, list | tuple) else [value]
         return [_as_type_of(default[0] if default else "", item, name) for item in items]
     if isinstance(default, bool):

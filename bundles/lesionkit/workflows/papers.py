@@ -12,6 +12,7 @@ from lesionkit.errors import UserError, choice
 from lesionkit.files import read_json, write_text
 from lesionkit.report.comparison import compare
 from lesionkit.workflows.assembly import Assembly
+from lesionkit.workflows.catalogue import Catalogue
 from lesionkit.workflows.config import Config
 from lesionkit.workflows.entry import TRAIN, load_config
 from lesionkit.workflows.studies import cross_validation, domain_shift
@@ -73,8 +74,8 @@ def run_paper(
 
 def _config(bundle: str, place: Path, overlays: Sequence[str], settings: Mapping[str, Any]) -> Config:
     root = bundle_folder(bundle)
-    known = {file.stem: file for file in (root / "configs/variants").glob("*.yaml")}
-    files = [known[choice("An overlay", name, sorted(known))] for name in overlays if name in known or bundle != STAGE1]
+    offered = Catalogue(root)
+    files = offered.overlay_files([name for name in overlays if name in offered.overlays or bundle != STAGE1])
     return load_config(root, TRAIN, files, model_dir=place / "models", output_dir=place / "eval", **settings)
 
 

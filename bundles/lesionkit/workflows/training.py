@@ -34,7 +34,7 @@ def hold_folders(job: TrainingJob, cases: Sequence[Case], stack: ExitStack) -> N
 @run_id(Assembly.training_job, on_all_ranks=True)
 def training(job: TrainingJob) -> None:
     if distributed.size() > 1 and not job.settings.data_parallel:
-        raise UserError("To train one model on several processes, add configs/multi_gpu_train.json to --config_file.")
+        raise UserError("To train one model on several processes, add the overlay configs/multi_gpu_train.json.")
     folder, part, cases = job.settings.model_dir, f"fold_{job.settings.fold}", job.read_cases(True)
     with ExitStack() as stack:
         hold_folders(job, cases, stack)

@@ -22,9 +22,8 @@ class Stage1(Source):
         self.allow_collapsed = allow_collapsed
 
     def advice(self, part: str) -> str:
-        config = shlex.quote(str(Path(__file__).resolve().parents[2] / STAGE1 / "configs" / "train.json"))
-        options = f"--config_file {config} --manifest YOUR_MANIFEST --model_dir {shlex.quote(str(self.folder))}"
-        command = "\n  python -m monai.bundle run"
+        options = f"--manifest YOUR_MANIFEST --model_dir {shlex.quote(str(self.folder))}"
+        command = f"\n  lesionkit run {STAGE1}"
         if part.startswith("domain_"):
             return f"Train a stage 1 for each domain:{command} domain_shift {options}"
         return (

@@ -1,0 +1,15 @@
+"""A list as it is typed on a command line."""
+
+import re
+
+_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|$)""")
+
+
+def is_bracketed(text: str) -> bool:
+    return text.strip()[:1] + text.strip()[-1:] in ("[]", "()")
+
+
+def words(text: str) -> list[str]:
+    """`[a,b]`, `a, b` and `['a','b']` are all the same list. Only an item that holds a comma needs quotes."""
+    inside = text.strip()[1:-1] if is_bracketed(text) else text
+    return [word for parts in _ITEM.findall(inside) if (word := "".join(parts))]
