@@ -79,3 +79,8 @@ def hint(typed: str, valid: Iterable[str], cutoff: float = 0.4) -> str:
 def short_path(path: Path) -> str:
     """For a message: from the current folder, if it is in there."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def in_words(items: Iterable[object], last: str = "and") -> str:
+    *others, final = map(str, items)
+    return f"{', '.join(others)} {last} {final}" if others else final

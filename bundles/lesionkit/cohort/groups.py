@@ -9,7 +9,7 @@ from lesionkit.spec.covariates import MOST_LEVELS, Covariate
 from lesionkit.spec.spelling import is_missing
 
 NOT_GIVEN = "not given"
-_FEW_VALUES = 6
+FEW_VALUES = 6
 
 
 def grouped(cases: Sequence[Case], names: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -37,7 +37,7 @@ def _groups(column: Covariate, cells: dict[str, str]) -> dict[str, str]:
             raise UserError(f"Case {case_id}: {error}.") from None
     if column.levels:
         return {case_id: column.levels[int(value)] for case_id, value in values.items()}
-    if len(set(values.values())) <= _FEW_VALUES:
+    if len(set(values.values())) <= FEW_VALUES:
         return {case_id: f"{value:g}" for case_id, value in values.items()}
     median = statistics.median(values.values())
     return {case_id: f"{'over' if value > median else 'up to'} {median:g}" for case_id, value in values.items()}

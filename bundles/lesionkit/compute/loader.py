@@ -16,7 +16,7 @@ from lesionkit.imaging.dataset import CropDataset
 from torch import Tensor
 
 _BATCHES_AHEAD = 3
-_HIDDEN_SHARE = 0.25
+HIDDEN_SHARE = 0.25
 
 
 class Batch(NamedTuple):
@@ -118,7 +118,7 @@ class TrainingLoader(CropLoader):
 
     def _kept(self, present: Tensor, optional: Tensor) -> Tensor:
         """Optional sequences are hidden at random, so that the network learns to do without them."""
-        kept = present & ~(optional & (torch.rand(present.shape, device=present.device) < _HIDDEN_SHARE))
+        kept = present & ~(optional & (torch.rand(present.shape, device=present.device) < HIDDEN_SHARE))
         return torch.where(kept.any(dim=1, keepdim=True), kept, present)
 
     def use_graphs(self) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from lesionkit.errors import UserError
+from lesionkit.errors import UserError, in_words
 from lesionkit.imaging.brain_crop import CropBrainLesiond
 from lesionkit.imaging.crop import CropLesiond
 from lesionkit.imaging.features.both import BothCropsd
@@ -63,11 +63,6 @@ class ModelInput:
         return [
             image | ({"covariates": torch.tensor([usual], dtype=torch.float32)} if usual else {}) for image in images
         ]
-
-
-def in_words(items: tuple | list, last: str = "and") -> str:
-    *others, final = map(str, items)
-    return f"{', '.join(others)} {last} {final}" if others else final
 
 
 def task_in_words(model: TrainedModel, metadata: Mapping[str, Any]) -> str:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from lesionkit.errors import in_words
 from lesionkit.evaluation.summary import headline_scores
 from lesionkit.models import TrainedModel
-from lesionkit.shipping.description import ModelInput, covariate_in_words, in_words
+from lesionkit.shipping.description import ModelInput, covariate_in_words
 from lesionkit.spec.declaration import Declaration
 
 

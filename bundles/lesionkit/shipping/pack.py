@@ -13,13 +13,13 @@ from typing import Any
 import lesionkit
 import yaml
 from lesionkit.bundle_folders import bundle_folder, default_places, shipped_bundle
-from lesionkit.errors import UserError
+from lesionkit.errors import UserError, in_words
 from lesionkit.evaluation.summary import headline_scores
 from lesionkit.files import read_json, sha256, write_json, write_text
 from lesionkit.models import TrainedModel, holds_model
 from lesionkit.networks.ensemble import Ensemble
 from lesionkit.shipping import contents
-from lesionkit.shipping.description import ModelInput, covariate_in_words, in_words, summary, task_in_words
+from lesionkit.shipping.description import ModelInput, covariate_in_words, summary, task_in_words
 from lesionkit.shipping.exports import export_onnx, export_torchscript
 from lesionkit.shipping.model_card import model_card, published_scores
 from lesionkit.spec.names import Spec
@@ -130,6 +130,7 @@ def _published_record(model: TrainedModel, network: Spec, entries: Collection[st
         validation=trained.validation,
         name=model.name,
         scores=scores,
+        builds_on=None if trained.builds_on else trained.builds_on,  # Their settings may hold paths.
     )
 
 

@@ -1,7 +1,7 @@
 """All that is stored of a model but its weights."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lesionkit.spec.declaration import Declaration
@@ -70,6 +70,18 @@ class PatientList(Lineage):
 
 
 @dataclass(frozen=True)
+class Making:
+    """How a model was trained. Those that build on it keep this, as their Methods section needs it."""
+
+    bundle: str
+    settings: Mapping[str, Any]
+    components: Mapping[str, Any]
+    training: TrainingSummary
+    calibration: Calibration | None
+    builds_on: "list[Making] | None"
+
+
+@dataclass(frozen=True)
 class ModelRecord:
     bundle: str
     part: str
@@ -101,5 +113,12 @@ class ModelRecord:
     name: str = ""
     scores: Mapping[str, Any] | None = None
     """A pack keeps the name and scores of the model that it was made from."""
+    builds_on: list[Making] | None = None
+    """Its stage 1, its initial model, or the network that `auto` combined. None where that was not recorded."""
     weights_sha256: str = ""
     format_version: int = FORMAT_VERSION
+
+    @property
+    def making(self) -> Making:
+        training = replace(self.training, history=[])
+        return Making(self.bundle, self.settings, self.components, training, self.calibration, self.builds_on)

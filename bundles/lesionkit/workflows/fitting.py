@@ -193,6 +193,7 @@ class Fit:
             ),
             calibration=fitted.calibration,
             comparators=self.comparators,
+            builds_on=None if fitted.has_outside_weights else [one.record.making for one in self.source_models],
         )
 
     def require_converged(self, record: ModelRecord) -> None:

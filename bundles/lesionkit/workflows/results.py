@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from lesionkit import findings
+from lesionkit import findings, paper
 from lesionkit.cohort.case import Case
 from lesionkit.cohort.exclusions import import_stage, reason_in_full
 from lesionkit.cohort.groups import grouped
@@ -30,7 +30,7 @@ PREDICTIONS, METRICS, EXCLUDED = "predictions.csv", "metrics.json", "excluded.cs
 SPLITS, ROBUSTNESS = "splits.csv", "robustness.csv"
 COMPARATORS = {name: f"{name}_{PREDICTIONS}" for name in (BASELINE, COVARIATES)}
 REPORT, REPORT_TO_SHARE = "report.html", "report_to_share.html"
-SCORED = (*COMPARATORS.values(), ROBUSTNESS, EXCLUDED, REPORT, REPORT_TO_SHARE, PREDICTIONS, METRICS)
+SCORED = (*COMPARATORS.values(), ROBUSTNESS, EXCLUDED, paper.FOLDER, REPORT, REPORT_TO_SHARE, PREDICTIONS, METRICS)
 OF_TRAINING = (SPLITS, *SCORED)
 
 
@@ -136,11 +136,16 @@ def write_comparators(folder: Path, comparators: Mapping[str, pd.DataFrame]) -> 
 def write_report(job: Job, folder: Path, *content: Any, **more: Any) -> None:
     """Takes the arguments of `ReportContent`. Plotting is imported only if a report is wanted."""
     if job.settings.report:
+        from lesionkit.paper.folder import write_paper
+        from lesionkit.paper.study import Study
         from lesionkit.report.sections import ReportContent, report
 
-        page = report(job.report_page, replace(ReportContent(*content, **more), groups=job.settings.groups))
+        made_from = replace(ReportContent(*content, **more), groups=job.settings.groups)
+        page = report(job.report_page, made_from)
         replace(page, links=[("A copy without cases, to share", REPORT_TO_SHARE)]).write(folder / REPORT)
         page.without_cases().write(folder / REPORT_TO_SHARE)
+        if job.declaration.classes:
+            write_paper(folder, Study(made_from, job.settings, [one.summary for one in findings.so_far()]))
 
 
 def log_scores(folder: Path, metrics: Mapping[str, Any]) -> None:

@@ -29,6 +29,7 @@ from lesionkit.spec.declaration import LESION_PLACES
 from monai.transforms import Compose, Transform
 
 PREPARE_MODES = ("auto", "always", "never")
+SKULL_REMOVED = "the skull was removed"
 _NOTED_OFFSET_MM = 5.0
 
 
@@ -110,7 +111,7 @@ class Prepared(Transform):
             scene.notes.append(f"{', '.join(unstripped)} may show the skull, unlike the training scans, and {why}")
             return scans
         brain = Volume(*remembered(self.cache_dir, heads.values(), ["brain", *heads], partial(find_brain, heads)))
-        scene.changes.append("the skull was removed")
+        scene.changes.append(SKULL_REMOVED)
         scene.facts["skull"] = False
         return {**scans, **{key: stripped(scans[key], brain, scene.lesion.mask) for key in unstripped}}
 
