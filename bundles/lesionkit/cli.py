@@ -111,11 +111,21 @@ def verify(bundle_dir: str, *, schema: str = "") -> None:
     verify_bundle(Path(bundle_dir), Path(schema) if schema else None)
 
 
-def compare(*run_dirs: str, output_dir: str = "") -> None:
-    """Show the results in RUN_DIRS side by side. The first is the reference. --output_dir also gets them as files."""
+def compare(*runs_and_tables: str, output_dir: str = "", scores: str = "", higher: str = "", columns: str = "") -> None:
+    """Compare runs with each other, or with a table of a reader's or another tool's scores, on their shared cases.
+
+    Give a run's output_dir first: it is the reference. A table (CSV, TSV or xlsx) has case_id, and a column that
+    names its class, such as p_mutant. If it names none, --scores gives the column, or several as in "[ann,bo]", and
+    --higher gives the class that a higher score means. --columns "{case_id:MRN}" gives another header for the ids.
+    --output_dir also gets the tables, a page and the figures.
+    """
+    from lesionkit.cohort.columns import parse_columns
+    from lesionkit.evaluation.outside_table import Reading
     from lesionkit.report import comparison
 
-    print(comparison.compare([Path(folder) for folder in run_dirs], Path(output_dir) if output_dir else None))
+    headers = {choice("A name in --columns", name, ["case_id"]): own for name, own in parse_columns(columns).items()}
+    reading = Reading(headers.get("case_id", ""), _words(scores), higher)
+    print(comparison.compare(list(map(Path, runs_and_tables)), Path(output_dir) if output_dir else None, reading))
 
 
 def paper(bundle: str, folder: str, *, overlays: str = "", only: str = "", **settings: str) -> None:

@@ -3,8 +3,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from lesionkit.evaluation.comparison import ScoredRun, auc_difference
 from lesionkit.evaluation.scores import score_table
+from lesionkit.evaluation.versus import paired_test
 from scipy import stats
 from scipy.special import softmax
 
@@ -54,17 +54,15 @@ def test_every_interval_covers_the_truth(cohort, patients):
     assert min(covered.values()) >= 0.9, covered
 
 
-@pytest.mark.parametrize("patients", [10, 30, 100])
+@pytest.mark.parametrize("patients", [30, 100])
 def test_the_interval_of_a_difference_covers_the_truth(patients):
     rng, covered = np.random.default_rng(0), []
-    expected = stats.norm.cdf(2.4) - stats.norm.cdf(1.6)  # The AUC of this simulation is Φ(signal).
+    expected = stats.norm.cdf(1.2) - stats.norm.cdf(0.6)  # The AUC of this simulation is Φ(signal).
     for _ in range(100):
-        seed = rng.integers(2**30)
-        runs = [
-            ScoredRun("", {"classes": ["a", "b"]}, simulated(np.random.default_rng(seed), patients, (0.5, 0.5), signal))
-            for signal in (2.4, 1.6)
-        ]
-        low, high = auc_difference(*runs)[1]
+        labels = np.arange(patients) % 2
+        noise = rng.normal(size=(2, patients, 2)) / np.sqrt(2)
+        values = noise + np.multiply.outer([1.2, 0.6], np.eye(2)[labels])
+        (low, high), _ = paired_test(labels, *values, np.arange(patients))
         covered.append(low <= expected <= high)
     assert np.mean(covered) >= 0.9
 

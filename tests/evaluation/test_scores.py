@@ -33,6 +33,8 @@ def test_every_score_equals_scikit_learns(classes, cases, seed):
         own = ours["per_class"][name]
         assert own["auc"] == pytest.approx(sk.roc_auc_score(table["label"] == name, table[f"p_{name}"]))
         assert own["accuracy"] == pytest.approx(sk.accuracy_score(table["label"] == name, table["prediction"] == name))
+        npv = sk.precision_score(table["label"] != name, table["prediction"] != name, zero_division=np.nan)
+        assert own["npv"] == pytest.approx(npv, nan_ok=True)
 
 
 def test_the_interval_is_close_to_scipys_bootstrap_and_a_patients_lesions_count_once():

@@ -37,10 +37,20 @@ def pictures(page):
 
 def test_a_studys_report_opens_with_the_answer(open_page, studied):
     page, scores = open_page(studied / "eval/report.html"), metrics(studied)
-    assert page.inner_text(".answer").startswith(
-        f"AUC {scores['fold_mean']['auc']:.3f} ± {scores['fold_sd']['auc']:.3f}"
-    )
-    for title in ("ROC", "Confusion", "Calibration", "Validation AUC", "Lesion sizes", "t-SNE", "position", "Noise"):
+    low, high = scores["intervals"]["auc"]
+    assert page.inner_text(".answer") == f"AUC {scores['auc']:.3f} (95% interval {low:.3f} to {high:.3f})"
+    assert f"{scores['fold_mean']['auc']:.3f} ± {scores['fold_sd']['auc']:.3f}" in page.inner_text("header")
+    for title in (
+        "ROC",
+        "Confusion",
+        "Calibration",
+        "Decision",
+        "Validation AUC",
+        "sizes",
+        "t-SNE",
+        "position",
+        "Noise",
+    ):
         assert title in pictures(page)
 
 

@@ -48,6 +48,7 @@ def test_it_uses_the_network_where_only_that_sees_the_signal(combined):
     assert min(found["auto"]["network_share"].values()) > 0
     assert found["auc"] > 0.95
     assert found["candidates"]["network"]["auc"] == metrics_of_network(combined)["auc"]
+    assert found["at_specificity"]["specificity"] > 0.6 < found["at_specificity"]["sensitivity"]
     assert "Candidates" in (combined / "eval/report.html").read_text()
 
 

@@ -3,7 +3,6 @@ import shutil
 
 import pytest
 from lesionkit.errors import UserError
-from lesionkit.evaluation.comparison import read_runs
 from lesionkit.report.comparison import compare
 from lesionkit.shipping.pack import pack_bundle
 
@@ -51,7 +50,7 @@ def test_cases_that_were_trained_on_are_marked_and_scored_apart_even_under_new_n
     assert scores["cases_seen_in_training"] == scores["seen"]["cases"] == rows["seen"].sum()
     for found, part in ((scores, rows[~rows["seen"]]), (scores["seen"], rows[rows["seen"]])):
         assert found["brier"] == pytest.approx(scikit_learn_scores(part, ["wildtype", "mutant"])["brier"])
-    assert [len(one.table) for one in read_runs([tmp_path, trained()])] == [scores["cases"]] * 2
+    assert f"on the {scores['cases']} shared cases" in compare([tmp_path, trained()])
 
 
 @pytest.mark.parametrize("run_id", ["evaluation", "robustness"])

@@ -8,6 +8,7 @@ from lesionkit.learners.gradient.handlers import PATIENTS_TO_CHOOSE_BY
 from lesionkit.spec.record import ModelRecord
 
 _FEW_CASES = 10
+_PLAIN_MODELS = {"baseline": "the plain baseline", "covariates": "the covariates alone"}
 
 
 def warn_of_scores(metrics: Mapping[str, Any]) -> None:
@@ -16,8 +17,9 @@ def warn_of_scores(metrics: Mapping[str, Any]) -> None:
         warn(f"There are few cases of {', '.join(few)}, so the scores are uncertain.")
     if (interval := metrics["intervals"]["auc"]) and interval[0] <= 0.5:
         warn("The AUC's interval reaches down to 0.5: these results do not show that the model beats chance.")
-    if "baseline" in metrics and metrics["baseline"]["auc"] >= metrics["auc"]:
-        warn(f"The model's AUC is no higher than the plain baseline's, {metrics['baseline']['auc']:.3f}.")
+    for name, other in metrics.get("versus", {}).items():
+        if other["difference"] <= 0:
+            warn(f"The model's AUC is no higher than that of {_PLAIN_MODELS[name]}, which is {other['auc']:.3f}.")
     if (domain := metrics.get("domain_alone")) and domain["predicts_label"]:
         warn(
             f"The domain alone predicts the label (AUC {domain['auc']:.2f}), so the model may be recognising the site "
@@ -27,13 +29,13 @@ def warn_of_scores(metrics: Mapping[str, Any]) -> None:
         if absence["predicts_label"]:
             warn(
                 f"The absence of {sequence} alone predicts the label (AUC {absence['auc']:.2f}), so the model may be "
-                "recognising who was scanned how, and not the lesion."
+                "recognising which scans were ordered, and not the lesion."
             )
 
 
 def warn_of_training(records: Sequence[ModelRecord]) -> None:
     if any(record.training.diverged for record in records):
-        warn("The model's training stopped early, because its loss became NaN.")
+        warn("The model's training stopped early, because its loss was no longer a number. Try a lower learning_rate.")
     elif any(record.training.too_few_to_choose for record in records):
         warn(
             f"Validation had under {PATIENTS_TO_CHOOSE_BY} patients of a class, too few to choose an epoch by, "

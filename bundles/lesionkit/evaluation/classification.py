@@ -118,7 +118,9 @@ class Classification(Task):
         probabilities = to_numpy([self.postprocessing({"pred": row})["pred"][None] for row in torch.cat(logits).cpu()])
         probabilities /= probabilities.sum(axis=1, keepdims=True)  # scikit-learn wants sums of 1 in double precision.
         if not np.isfinite(probabilities).all():
-            raise UserError("The network's output is not a number: its training diverged.")
+            raise UserError(
+                "The network's answer is not a number, as its training failed. Train with a lower learning_rate."
+            )
         chosen = decide(probabilities, operating_point)
         table = pd.DataFrame({"case_id": ids, "prediction": np.array(self.classes)[chosen]})
         table[[f"p_{name}" for name in self.classes]] = probabilities

@@ -3,14 +3,17 @@
 import io
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 import pandas as pd
-from lesionkit.evaluation.outcomes import Outcomes
+from lesionkit.evaluation.decision import net_benefit
+from lesionkit.evaluation.outcomes import Outcomes, scored_classes
+from lesionkit.evaluation.scores import plain_auc
 from lesionkit.spec.record import TrainingSummary
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix, roc_curve
@@ -45,19 +48,55 @@ def chart(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Argume
 
 
 def _one_against_rest(outcomes: Outcomes, classes: Sequence[str]) -> list[tuple[str, np.ndarray, np.ndarray]]:
-    numbers = [1] if len(classes) == 2 else range(len(classes))
-    return [(_text(classes[n]), outcomes.labels == n, outcomes.probabilities[:, n]) for n in numbers]
+    return [
+        (_text(classes[n]), outcomes.labels == n, outcomes.probabilities[:, n]) for n in scored_classes(len(classes))
+    ]
+
+
+def _roc_line(axes: Axes, outcomes: Outcomes, number: int, name: str, **style: Any) -> Line2D | None:
+    if not np.isfinite(auc := plain_auc(outcomes.labels, outcomes.probabilities, [number])):
+        return None
+    curve = roc_curve(outcomes.labels == number, outcomes.probabilities[:, number])[:2]
+    return axes.plot(*curve, label=f"{_text(name)}, AUC {auc:.3f}", **style)[0]
+
+
+def _roc_frame(axes: Axes) -> None:
+    axes.plot([0, 1], [0, 1], ":", color=_GREY)
+    axes.set(xlabel="1 − specificity", ylabel="Sensitivity")
 
 
 @chart
-def roc(axes: Axes, outcomes: Outcomes, classes: Sequence[str]) -> None:
-    axes.plot([0, 1], [0, 1], ":", color=_GREY)
-    for name, positive, probability in _one_against_rest(outcomes, classes):
-        if 0 < positive.sum() < len(positive):
-            (line,) = axes.plot(*roc_curve(positive, probability)[:2], label=name)
-            called = outcomes.predictions == outcomes.labels[positive][0]
-            axes.plot(called[~positive].mean(), called[positive].mean(), "o", color=line.get_color())
-    axes.set(xlabel="1 − specificity", ylabel="Sensitivity")
+def roc(axes: Axes, outcomes: Outcomes, classes: Sequence[str], others: Mapping[str, Outcomes]) -> None:
+    """`others` are drawn only with two classes, where there is room."""
+    _roc_frame(axes)
+    for number in scored_classes(len(classes)):
+        if line := _roc_line(axes, outcomes, number, "The model" if len(classes) == 2 else classes[number], zorder=3):
+            positive, called = outcomes.labels == number, outcomes.predictions == number
+            point = called[~positive].mean(), called[positive].mean()
+            axes.plot(*point, "X", color=line.get_color(), markeredgecolor="white", markersize=11, zorder=4)
+    for name, other in others.items() if len(classes) == 2 else ():
+        _roc_line(axes, other, 1, name, linewidth=1)
+
+
+@chart
+def rocs(axes: Axes, entrants: Mapping[str, Outcomes], number: int) -> None:
+    _roc_frame(axes)
+    for name, outcomes in entrants.items():
+        _roc_line(axes, outcomes, number, name)
+
+
+@chart
+def decision_curve(axes: Axes, outcomes: Outcomes, number: int, others: Mapping[str, Outcomes]) -> None:
+    thresholds, positive = np.arange(1, 100) / 100, outcomes.labels == number
+    for name, own in {"The model": outcomes, **others}.items():
+        benefit = net_benefit(own.labels == number, own.probabilities[:, number], thresholds)
+        axes.plot(thresholds, benefit, label=name, linewidth=1.5 if own is outcomes else 1)
+    axes.plot(
+        thresholds, net_benefit(positive, np.ones(len(positive)), thresholds), "--", color=_GREY, label="Act on all"
+    )
+    axes.axhline(0, color="black", linewidth=0.8, label="Act on none")
+    top = max(positive.mean(), 0.05)
+    axes.set(xlabel="Threshold probability", ylabel="Net benefit", xlim=(0, 1), ylim=(-0.15 * top, 1.1 * top))
 
 
 @chart
@@ -81,7 +120,7 @@ def calibration(axes: Axes, outcomes: Outcomes, classes: Sequence[str]) -> None:
     for name, positive, probability in _one_against_rest(outcomes, classes):
         observed, predicted = calibration_curve(positive, probability.clip(0, 1), n_bins=bins, strategy="quantile")
         axes.plot(predicted, observed, "o-", label=name, markersize=4)
-    axes.set(xlabel="Predicted probability", ylabel="Observed share")
+    axes.set(xlabel="Predicted probability", ylabel="Share that is positive")
 
 
 @chart

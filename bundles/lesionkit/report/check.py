@@ -25,7 +25,8 @@ def write_check_pages(
     files = ["check.html" if start == 0 else f"check_{start // _CASES_A_PAGE + 1}.html" for start in starts]
     links = [(f"Page {number}", file) for number, file in enumerate(files, start=1) if len(files) > 1]
     key = (
-        f"The middle slice of {', '.join(sequences).upper()}, anterior up and the patient's right on the left. "
+        f"Each picture is the middle slice of {', '.join(sequences).upper()}. Anterior is up, and the patient's "
+        "right is on the left. "
         "The lesion should be in the middle of each, inside its outline or under the cross. A case that was "
         "registered, or whose skull was removed, has two rows: as it came, and below that as the model sees it."
     )

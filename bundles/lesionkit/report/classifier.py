@@ -11,8 +11,9 @@ from lesionkit.networks.ensemble import members_of
 from lesionkit.networks.fusion import image_network
 from lesionkit.networks.offers import HasPositionTable
 from lesionkit.report import charts, score_tables
-from lesionkit.report.page import Page, PageTable, Picture, Section, number, with_spread
-from lesionkit.report.score_tables import estimate
+from lesionkit.report.headline import beside_headline, headline
+from lesionkit.report.page import Page, PageTable, Picture, Section, number
+from lesionkit.report.performance import performance_sections
 from lesionkit.report.sections import ReportContent, cohort_section, crop_strip, learning_section, settings_section
 
 _MISTAKES = 9
@@ -21,23 +22,11 @@ _FEW_CASES = 10
 
 def classifier_page(content: ReportContent) -> Page:
     metrics = content.metrics
-    classes = metrics["classes"]
-    outcomes = Outcomes.from_table(content.table, classes)
-    which = f"are those of {classes[1]}" if len(classes) == 2 else "are means over the classes, each against the rest"
-    method = (
-        f"AUC, F1, sensitivity, specificity and precision {which}. "
-        "Intervals are 95%, over patients, and leave out the chance in training itself."
-    )
-    curves = [
-        Picture(charts.roc(outcomes, classes), "ROC", "A dot is the operating point."),
-        Picture(charts.confusion(outcomes, classes), "Confusion matrix", "Shading is the share of the row."),
-        Picture(charts.calibration(outcomes, classes), "Calibration", "Each dot stands for equally many cases."),
-    ]
+    outcomes = Outcomes.from_table(content.table, metrics["classes"])
     sections = [
-        Section("Scores", [method], [score_tables.overall_table(metrics)], curves),
+        *performance_sections(content, outcomes),
         *_candidates(metrics),
         *_robustness(content),
-        Section("By group", tables=score_tables.group_tables(metrics)),
         _decisions(content),
         cohort_section(content),
         *learning_section(
@@ -47,33 +36,21 @@ def classifier_page(content: ReportContent) -> Page:
         _mistakes(content, outcomes),
         settings_section(content),
     ]
-    return Page(content.title, *_answer(content), metrics["warnings"], sections)
+    return Page(content.title, headline(metrics), _details(content), metrics["warnings"], sections)
 
 
-def _answer(content: ReportContent) -> tuple[str, list[str]]:
+def _details(content: ReportContent) -> list[str]:
     metrics = content.metrics
-    cases = f"{metrics['cases']} cases of {metrics['patients']} patients"
-    if spread := score_tables.over_models(metrics):
-        answer = ", ".join(
-            f"{name.upper()} {with_spread(spread[0][name], spread[1][name])}" for name in ("auc", "f1", "mcc")
-        )
-        models = "folds" if metrics["run"] == "cross_validation" else "source domains, each tested on the others"
-        details = [
-            f"Mean ± SD over {len(content.model.records)} {models}. "
-            f"Pooled over {cases}, the AUC is {estimate(metrics, 'auc')}."
-        ]
-    else:
-        answer = f"AUC {estimate(metrics, 'auc')}, F1 {number(metrics['f1'])}, MCC {number(metrics['mcc'])}"
-        details = [f"On {cases}, with the AUC's 95% interval."]
-    if "baseline" in metrics:
-        details.append(
-            "The baseline, logistic regression on lesion size and mean intensities with the same splits, "
-            f"has an AUC of {estimate(metrics['baseline'], 'auc')}."
-        )
+    cases = f"{content.table['case_id'].nunique()} cases of {metrics['patients']} patients"
+    pooled = {
+        "cross_validation": f"This pools {cases}. Each was predicted by the one fold that had not been trained on it.",
+        "domain_shift": f"This pools {cases}. Each was predicted by every model that was trained on another domain.",
+    }
+    details = [pooled.get(metrics["run"], f"This is over {cases}."), *beside_headline(metrics)]
     if "robustness" in metrics:
         perturbed = [auc for kind, auc in metrics["robustness"]["auc"].items() if kind != "none"]
-        details.append(f"Under the five perturbations, the AUC averages {number(np.mean(perturbed))}.")
-    return answer, details
+        details.append(f"With noise, blur or motion added to the scans, the AUC averages {number(np.mean(perturbed))}.")
+    return details
 
 
 def _robustness(content: ReportContent) -> list[Section]:
@@ -85,25 +62,33 @@ def _robustness(content: ReportContent) -> list[Section]:
         Picture(
             charts.auc_by_level(table, ["gaussian", "poisson", "salt_and_pepper"], "Level (%)"),
             "Noise",
-            "The level is the SD, of the full range and at full intensity, or the share of voxels replaced.",
+            "For Gaussian and Poisson noise, the level is the noise's SD in the brightest voxels, as a percentage of "
+            "the range of intensities. For salt and pepper, it is the percentage of voxels turned black or white.",
         ),
-        Picture(charts.auc_by_level(table, ["blur"], "Variance (voxels²)"), "Blur", "A 7×7 Gaussian in the plane."),
+        Picture(
+            charts.auc_by_level(table, ["blur"], "Variance (voxels²)"),
+            "Blur",
+            "Each slice is blurred, and more so to the right.",
+        ),
     ]
-    motion = "Motion is two movements in the plane, of up to 10° and 10 mm, while k-space is filled."
-    return [Section("Robustness", [motion], [score_tables.perturbation_table(rows, "Class")], pictures)]
+    text = (
+        "The test scans were damaged on purpose, and scored again. The less the AUC falls, the more robust the model "
+        "is. Motion imitates a patient who moves twice during the scan, by up to 10° and 10 mm."
+    )
+    return [Section("Robustness", [text], [score_tables.perturbation_table(rows, "Class")], pictures)]
 
 
 def _candidates(metrics: Mapping[str, Any]) -> list[Section]:
     if "candidates" not in metrics:
         return []
-    text = [f"The plan: {metrics['auto']['plan']}"]
+    text = [f"These are the models that auto tried. Its plan was to fit {metrics['auto']['plan']}"]
     if shares := metrics["auto"]["network_share"]:
         text.append(
-            "Each fold chose on its own validation patients, and never on these scores. The network's share of the "
-            f"answer, by fold: {', '.join(f'{share:.0%}' for share in shares.values())}."
+            "Each fold chose how much weight to give the network by its own validation patients, and never by these "
+            f"scores. Fold by fold, that weight was {', '.join(f'{share:.0%}' for share in shares.values())}."
         )
-    rows = {**metrics["candidates"], "as chosen": metrics, "plain baseline": metrics["baseline"]}
-    return [Section("Candidates", text, [score_tables.rows_table("Model", rows, ["auc", "f1", "mcc", "brier"], "")])]
+    rows = {**metrics["candidates"], "as chosen": metrics}
+    return [Section("Candidates", text, [score_tables.rows_table("Model", rows, ["auc", "f1", "mcc", "brier"])])]
 
 
 def _decisions(content: ReportContent) -> Section:
@@ -116,9 +101,12 @@ def _decisions(content: ReportContent) -> Section:
             [name, record.training.best.get("epoch", "last"), temperature, *map(number, record.operating_point)]
         )
     text = [
-        "The prediction is the class whose probability, divided by its operating point, is largest.",
-        "Calibration corrects for the class weights, and fits a temperature if each class has "
-        f"{PATIENTS_FOR_TEMPERATURE} validation patients.",
+        f"A model predicts {classes[1]} if its probability for that class is above the operating point in the table."
+        if len(classes) == 2
+        else "A model divides each class's probability by that class's operating point, and predicts the largest.",
+        "Training gives rare classes more weight, and calibration takes that out of the probabilities again. If each "
+        f"class has {PATIENTS_FOR_TEMPERATURE} validation patients, it also fits a temperature. A temperature above 1 "
+        "makes the model less sure.",
     ]
     header = ["Model", "Epoch kept", "Temperature", *(f"Operating point: {name}" for name in classes)]
     if content.model.reads_features:
@@ -127,10 +115,11 @@ def _decisions(content: ReportContent) -> Section:
     if "disagreement" in content.metrics:
         spread = content.metrics["disagreement"]
         text.append(
-            "The folds predict together. Their disagreement, the SD of their probabilities for the predicted class, "
-            f"averages {number(spread['mean'])} and reaches {number(spread['max'])}."
+            "The folds' models predict together, with their probabilities and operating points averaged. How far they "
+            "disagree on a case is the SD of their probabilities for the predicted class. That is "
+            f"{number(spread['mean'])} on average, and {number(spread['max'])} at most."
         )
-    return Section("Decisions", text, [PageTable(header, rows)])
+    return Section("From probability to prediction", text, [PageTable(header, rows)])
 
 
 def _insides(content: ReportContent) -> list[Section]:
@@ -143,7 +132,8 @@ def _insides(content: ReportContent) -> list[Section]:
             Picture(
                 charts.sizes(extents, thresholds),
                 "Lesion sizes",
-                "Dashed lines part the crop sizes." if thresholds else "",
+                "The bars count the lesions of each size, by class."
+                + (" From each dashed line on, a lesion gets a larger crop." if thresholds else ""),
             )
         )
     if content.embeddings is not None:
@@ -151,7 +141,7 @@ def _insides(content: ReportContent) -> list[Section]:
         shown = content.embeddings[content.embeddings.index.isin(labels.index)]
         if len(shown) >= _FEW_CASES:
             own = (
-                f"Of {content.member_names[0]} alone: each model has a space of its own."
+                f" This shows {content.member_names[0]} alone, as each model has a map of its own."
                 if len(content.member_names) > 1
                 else ""
             )
@@ -159,7 +149,7 @@ def _insides(content: ReportContent) -> list[Section]:
                 Picture(
                     charts.tsne(shown.to_numpy(), labels[shown.index].to_numpy(), classes),
                     "t-SNE of the embeddings",
-                    own,
+                    f"Each dot is a case. Cases that look alike to the model lie close together.{own}",
                 )
             )
     network = image_network(members_of(content.model.first_member().network())[0])
@@ -167,7 +157,11 @@ def _insides(content: ReportContent) -> list[Section]:
         table = network.position_table() if isinstance(network, HasPositionTable) else None
     if table is not None and table.any():
         pictures.append(
-            Picture(charts.position_similarity(table.detach().numpy()), "Similarity of the position embeddings")
+            Picture(
+                charts.position_similarity(table.detach().numpy()),
+                "Similarity of the position embeddings",
+                "The network tags each patch of the crop with its place. Yellow marks two places with similar tags.",
+            )
         )
     return [Section("Sizes and embeddings", pictures=pictures)] if pictures else []
 
@@ -180,11 +174,12 @@ def _mistakes(content: ReportContent, outcomes: Outcomes) -> Section:
         Picture(
             crop_strip(content.dataset, case),
             case.case_id,
-            f"Labelled {row.label}, predicted {row.prediction} at {row.confidence:.2f}.",
+            f"The label is {row.label}. The model gave {row.prediction} a probability of {row.confidence:.2f}.",
         )
         for case, row in zip(content.cases(worst["case_id"]), worst.itertuples(), strict=True)
     ]
-    shown = f" The middle slice of {', '.join(content.model.declaration.sequences).upper()}:" if pictures else ""
+    sequences = ", ".join(content.model.declaration.sequences).upper()
+    shown = f" The model was surest of these. Each shows the middle slice of {sequences}." if pictures else ""
     return Section(
         "Most confident mistakes",
         [f"{len(wrong)} of {len(confidence)} predictions are wrong.{shown}"],

@@ -1,87 +1,200 @@
-"""`lesionkit compare`: runs side by side, in the form of the papers' tables. The first run is the reference."""
+"""`lesionkit compare`: runs and outside tables side by side. The first is the reference."""
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
-from lesionkit.evaluation.comparison import ScoredRun, auc_difference, read_runs
+from lesionkit.cohort.tables import table_file
+from lesionkit.evaluation.comparison import Entrant, read_entrants
+from lesionkit.evaluation.intervals import patient_numbers
+from lesionkit.evaluation.outcomes import Outcomes, scored_classes
+from lesionkit.evaluation.outside_table import Reading
+from lesionkit.evaluation.reliability import calibration_line
 from lesionkit.evaluation.robustness import relative_corruption_error
-from lesionkit.files import write_csv
-from lesionkit.report.page import Page, PageTable, Section, number, with_interval, with_spread
-from lesionkit.report.score_tables import NAMES, estimate, over_models, perturbation_table
+from lesionkit.evaluation.scores import score_table
+from lesionkit.evaluation.summary import too_small
+from lesionkit.evaluation.versus import versus
+from lesionkit.files import write_csv, write_json
+from lesionkit.report.headline import Scores, headline, models_mean, over_models
+from lesionkit.report.page import Page, PageTable, Picture, Section, number, with_spread
+from lesionkit.report.score_tables import AGAINST_REST, NAMES, SMALL_CLASS, estimate, perturbation_table, versus_table
 from lesionkit.result_sets import ResultSet
 from tqdm import tqdm
 
+_NONE, _WIDTH = "–", 110
 
-def compare(folders: Sequence[Path], output_dir: Path | None = None) -> str:
-    """The tables as text. With `output_dir`, also as comparison.html and one CSV a table."""
-    runs = read_runs(folders)
-    tables = {"scores": _scores(runs), "differences": _differences(runs), "classes": _classes(runs)}
-    if all("robustness" in run.metrics for run in runs):
-        tables["robustness"] = perturbation_table({run.name: _aucs(run, "auc") for run in runs}, "Run")
-        tables["corruption"] = _corruption(runs)
-    warnings = [f"{run.name}: {warning}" for run in runs for warning in run.metrics["warnings"]]
+
+@dataclass(frozen=True)
+class Comparison:
+    classes: Sequence[str]
+    entrants: Sequence[Entrant]
+
+    @property
+    def reference(self) -> Entrant:
+        return self.entrants[0]
+
+    @cached_property
+    def scores(self) -> dict[str, Scores]:
+        """On the shared cases. Of an outside table's, only the AUC means anything, and the Brier score may."""
+        return {one.name: score_table(_with_predictions(one), self.classes) for one in self.entrants}
+
+    @cached_property
+    def versus(self) -> dict[str, dict[str, Any]]:
+        return {one.name: versus(self.reference.table, one.table, self.classes) for one in self.entrants[1:]}
+
+    @property
+    def answer(self) -> str:
+        return f"{self.reference.name}: {headline(self.scores[self.reference.name])}"
+
+    @property
+    def details(self) -> list[str]:
+        cases, patients = (self.reference.table[column].nunique() for column in ("case_id", "patient_id"))
+        lines = [f"Everything is compared on the {cases} shared cases, of {patients} patients."]
+        if self.reference.metrics and self.reference.is_whole:
+            lines += models_mean(self.reference.metrics)
+        for one in self.entrants:
+            lost = [] if one.is_whole else [f"Of its {one.cases} cases, {cases} are shared."]
+            lines += [" ".join([f"{one.name}:", *one.notes, *lost])] if one.notes or lost else []
+        return lines
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [SMALL_CLASS] if too_small(self.scores[self.reference.name]) else []
+        for one in self.entrants:
+            if one.metrics:
+                found += [f"{one.name}: {warning}" for warning in one.metrics["warnings"]]
+            elif self.scores[one.name]["intervals"]["auc"][1] < 0.5:
+                found.append(f"{one.name} does worse than guessing. Do its scores point the other way?")
+        return found
+
+
+def _with_predictions(entrant: Entrant) -> pd.DataFrame:
+    return entrant.table if entrant.metrics else entrant.table.assign(prediction=entrant.table["label"])
+
+
+def compare(paths: Sequence[Path], output_dir: Path | None = None, reading: Reading | None = None) -> str:
+    """The tables as text. With `output_dir`, also as a page, as JSON, and as one CSV a table."""
+    comparison = Comparison(*read_entrants(paths, reading or Reading()))
+    tables = _tables(comparison)
     frames = {name: pd.DataFrame(table.rows, columns=list(table.header)) for name, table in tables.items()}
-    if output_dir:
-        answer = f"{len(runs)} runs on the same {runs[0].metrics['cases']} cases"
-        sections = [Section(name.capitalize(), tables=[table]) for name, table in tables.items()]
-        with ResultSet(output_dir, "comparison", ["comparison.html"]).writing("compare") as draft:
-            for name, frame in frames.items():
-                write_csv(draft / f"comparison_{name}.csv", frame)
-            Page("comparison", answer, warnings=warnings, sections=sections).without_cases().write(
-                draft / "comparison.html"
-            )
-    return "\n\n".join(
-        [*(f"{tables[name].caption}\n{frame.to_string(index=False)}" for name, frame in frames.items()), *warnings]
-    )
+    parts = ["\n".join([comparison.answer, *map(_wrapped, comparison.details)])]
+    parts += [f"{_wrapped(tables[name].caption)}\n{frame.to_string(index=False)}" for name, frame in frames.items()]
+    parts += comparison.warnings
+    if not output_dir:
+        return "\n\n".join([*parts, "Next, add --output_dir FOLDER to get these tables and their figures as files."])
+    _write(output_dir, comparison, tables, frames)
+    return "\n\n".join([*parts, f"Next, open {output_dir / 'comparison.html'}."])
 
 
-def _cell(run: ScoredRun, name: str) -> str:
-    spread = over_models(run.metrics)
-    return with_spread(spread[0][name], spread[1][name]) if spread else estimate(run.metrics, name)
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
-def _scores(runs: Sequence[ScoredRun]) -> PageTable:
-    binary = len(runs[0].metrics["classes"]) == 2
-    names = ["auc", "f1", "mcc"] if binary else ["auc", "mcc", "accuracy", "specificity", "precision", "sensitivity"]
-    rows = [
-        [run.name, *(_cell(run, name) for name in names), tqdm.format_interval(run.metrics["training_seconds"])]
-        for run in runs
+def _write(
+    folder: Path, comparison: Comparison, tables: Mapping[str, PageTable], frames: Mapping[str, pd.DataFrame]
+) -> None:
+    sections = [Section(name.capitalize(), tables=[table]) for name, table in tables.items()]
+    sections.insert(2, Section("Curves", pictures=_curves(comparison)))
+    page = Page("comparison", comparison.answer, comparison.details, comparison.warnings, sections)
+    inputs = [table_file(one.source) for one in comparison.entrants if not one.metrics]
+    with ResultSet(folder, "comparison", ["comparison.html"], inputs).writing("compare") as draft:
+        for name, frame in frames.items():
+            write_csv(draft / f"comparison_{name}.csv", frame)
+        own = comparison.scores[comparison.reference.name]
+        content = {"reference": comparison.reference.name, "auc": own["auc"], "auc_interval": own["intervals"]["auc"]}
+        write_json(draft / "comparison.json", content | {"versus": comparison.versus})
+        page.without_cases().write(draft / "comparison.html")
+
+
+def _curves(comparison: Comparison) -> list[Picture]:
+    from lesionkit.report import charts
+
+    classes = comparison.classes
+    outcomes = {one.name: Outcomes.from_table(_with_predictions(one), classes) for one in comparison.entrants}
+    caption = "Each curve tries every threshold. The nearer it comes to the top left corner, the better."
+    return [
+        Picture(charts.rocs(outcomes, own), f"ROC curves for {classes[own]}", caption)
+        for own in scored_classes(len(classes))
     ]
-    header = ["Run", *(NAMES[name] for name in names), "Training time"]
-    return PageTable(header, rows, "± is the SD over a study's models. Brackets are 95% intervals over patients")
 
 
-def _differences(runs: Sequence[ScoredRun]) -> PageTable:
-    rows = [
-        [
-            run.name,
-            estimate(run.metrics, "auc"),
-            "reference" if run is runs[0] else with_interval(*auc_difference(run, runs[0]), signed=True),
-            f"{run.metrics['parameters']:,}",
+def _tables(comparison: Comparison) -> dict[str, PageTable]:
+    entrants = comparison.entrants
+    tables = {
+        "differences": versus_table("Compared with", comparison.reference.name, comparison.versus),
+        "scores": _scores(comparison),
+        "calibration": _calibration(comparison),
+        "models": _models(entrants),
+        "classes": _classes(comparison),
+    }
+    if all(one.metrics and "robustness" in one.metrics and one.is_whole for one in entrants):
+        tables["robustness"] = perturbation_table({one.name: _aucs(one, "auc") for one in entrants}, "Run")
+        tables["corruption"] = _corruption(entrants, comparison.classes)
+    return {name: table for name, table in tables.items() if table.rows}
+
+
+def _scores(comparison: Comparison) -> PageTable:
+    names, rows = ["auc", "sensitivity", "specificity"], []
+    for one in comparison.entrants:
+        time = tqdm.format_interval(one.metrics["training_seconds"]) if one.metrics else _NONE
+        parameters = f"{one.metrics['parameters']:,}" if one.metrics else _NONE
+        cells = [
+            estimate(comparison.scores[one.name], name) if one.metrics or name == "auc" else _NONE for name in names
         ]
-        for run in runs
-    ]
-    header = ["Run", "Pooled AUC", "Less the reference's", "Parameters"]
-    return PageTable(header, rows, "The differences have paired 95% intervals over patients")
+        cells += [number(comparison.scores[one.name][name]) if one.metrics else _NONE for name in ("f1", "mcc")]
+        rows.append([one.name, *cells, time, parameters])
+    caption = "These scores pool the shared cases, and the brackets hold 95% intervals."
+    if not all(one.metrics for one in comparison.entrants):
+        caption += " A table of scores sets no threshold, so it has only an AUC."
+    return PageTable(["Run", *(NAMES[name] for name in names), "F1", "MCC", "Training time", "Parameters"], rows, caption)
 
 
-def _classes(runs: Sequence[ScoredRun]) -> PageTable:
-    names = ["accuracy", "specificity", "precision", "sensitivity", "auc"]
+def _calibration(comparison: Comparison) -> PageTable:
+    classes, rows = comparison.classes, []
+    for one in (one for one in comparison.entrants if one.probabilistic):
+        outcomes = Outcomes.from_table(_with_predictions(one), classes)
+        owners = patient_numbers(one.table["patient_id"].tolist())
+        for own in scored_classes(len(classes)):
+            line = calibration_line(outcomes.labels == own, outcomes.probabilities[:, own], owners)
+            brier = estimate(comparison.scores[one.name], "brier")
+            rows.append([one.name, classes[own], estimate(line, "slope"), estimate(line, "intercept"), brier])
+    caption = "Well calibrated probabilities have a slope of 1 and an intercept of 0. A lower Brier score is better."
+    return PageTable(["Run", "Class", "Slope", "Intercept", NAMES["brier"]], rows, caption)
+
+
+def _models(entrants: Sequence[Entrant]) -> PageTable:
+    names = ["auc", "f1", "mcc", "accuracy", "sensitivity", "specificity"]
     rows = [
-        [run.name, label, *(number(scores[name]) for name in names)]
-        for run in runs
-        for label, scores in run.metrics["per_class"].items()
+        [one.name, *(with_spread(spread[0][name], spread[1][name]) for name in names)]
+        for one in entrants
+        if one.metrics and one.is_whole and (spread := over_models(one.metrics))
     ]
-    return PageTable(["Run", "Class", *(NAMES[name] for name in names)], rows, "Each class against the rest, pooled")
+    caption = "Here each model of a study is scored alone, as the papers do. The cells give their mean ± SD."
+    return PageTable(["Run", *(NAMES[name] for name in names)], rows, caption)
 
 
-def _aucs(run: ScoredRun, name: str) -> dict[str, float]:
-    return {kind: float("nan") if auc is None else auc for kind, auc in run.metrics["robustness"][name].items()}
+def _classes(comparison: Comparison) -> PageTable:
+    names = [*AGAINST_REST, "accuracy", "f1"]
+    rows = [
+        [one.name, label, *(number(scores[name]) if one.metrics or name == "auc" else _NONE for name in names)]
+        for one in comparison.entrants
+        if one.metrics or len(comparison.classes) > 2
+        for label, scores in comparison.scores[one.name]["per_class"].items()
+    ]
+    caption = "In each row, that class is positive and the rest are negative."
+    return PageTable(["Run", "Class", *(NAMES[name] for name in names)], rows, caption)
 
 
-def _corruption(runs: Sequence[ScoredRun]) -> PageTable:
-    columns = {"All": "auc"} | {label: f"auc_{label}" for label in runs[0].metrics["classes"]}
+def _aucs(run: Entrant, name: str) -> dict[str, float]:
+    return {kind: float("nan") if auc is None else auc for kind, auc in (run.metrics or {})["robustness"][name].items()}
+
+
+def _corruption(runs: Sequence[Entrant], classes: Sequence[str]) -> PageTable:
+    columns = {"All": "auc"} | {label: f"auc_{label}" for label in classes}
     rows = [
         [
             run.name,
@@ -92,6 +205,8 @@ def _corruption(runs: Sequence[ScoredRun]) -> PageTable:
         ]
         for run in runs[1:]
     ]
-    return PageTable(
-        ["Against", *columns], rows, f"Relative corruption error (%) of {runs[0].name}: under 100, it loses less AUC"
+    caption = (
+        f"Relative corruption error (%) of {runs[0].name}. This is the AUC that it loses to damaged scans, as a "
+        "percentage of what the other run loses. Under 100, it is the more robust of the two."
     )
+    return PageTable(["Against", *columns], rows, caption)

@@ -14,6 +14,7 @@ from lesionkit.files import FOLDERS_IN_TEXT, write_text
 class PageTable:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
+    """A short row ends in a remark, which spans the other columns."""
     caption: str = ""
     numeric: bool = True
     """Whether all columns but the first hold figures."""

@@ -16,6 +16,7 @@ from lesionkit.imaging.dataset import CropDataset
 from lesionkit.imaging.finishing import middle
 from lesionkit.models import TrainedModel, library_versions
 from lesionkit.report import charts
+from lesionkit.report.headline import headline
 from lesionkit.report.page import Page, PageTable, Picture, Section
 from lesionkit.report.pictures import Tile, strip_jpeg
 from lesionkit.spec.names import network_name
@@ -59,11 +60,18 @@ def report(make_page: Callable[[ReportContent], Page], content: ReportContent) -
     metrics = content.metrics
     page = make_page(content if metrics["cases"] else replace(content, metrics={**metrics, **metrics["seen"]}))
     if not metrics["cases"]:
-        page.details = [f"All that follows is of training cases, and is too good: {page.answer}.", *page.details]
+        page.details = [
+            f"This page scores cases that the model was trained on, so it is too good: {page.answer}.",
+            *page.details,
+        ]
         page.answer = "No test score: the model has seen all these patients"
     elif seen := metrics.get("seen"):
         scores = ", ".join(f"{name} {value:.3g}" for name, value in headline_scores(seen).items())
-        page.details = [*page.details, f"Apart from these, on {seen['cases']} cases that it was trained on: {scores}."]
+        apart = (
+            f"The model was trained on {seen['cases']} more of the cases. They are no test, and are scored apart: "
+            f"{headline(seen) if 'auc' in seen else scores}."
+        )
+        page.details = [*page.details, apart]
     return page
 
 
@@ -97,22 +105,36 @@ def cohort_section(content: ReportContent) -> Section:
         )
         by_split = [[name, *sizes] for name, sizes in zip(sides.index, sides.to_numpy().tolist(), strict=True)]
         tables.append(
-            PageTable(["Split", "Training", "Validation", "Test"], by_split, "No patient is on two sides of a split")
+            PageTable(
+                ["Split", "Training", "Validation", "Test"],
+                by_split,
+                "Each row counts the cases of one model. No patient is in two parts of a row.",
+            )
         )
     excluded = list(content.metrics["excluded"].items())
-    text = [f"Cases of the manifest that were left out: {len(excluded)}."]
+    text = [f"{len(excluded) or 'No'} case(s) of the manifest were left out."]
     if stage := content.metrics.get("import"):
         found = f"The import found {stage['found']} cases and left out {stage['left_out']}"
         text.insert(0, f"{found}, so the manifest has {stage['in_manifest']}.")
-        tables.append(PageTable(["Reason", "Cases"], list(stage["reasons"].items()), "Left out at import, by reason"))
-        tables.append(_left_out("Left out at import", [(c["case_id"], reason_in_full(c)) for c in stage["excluded"]]))
+        tables.append(
+            PageTable(["Reason", "Cases"], list(stage["reasons"].items()), "This is why the import left cases out.")
+        )
+        tables.append(
+            _left_out(
+                "The import left out these cases.", [(c["case_id"], reason_in_full(c)) for c in stage["excluded"]]
+            )
+        )
     if excluded:
-        tables.append(_left_out("Left out", excluded))
+        tables.append(_left_out("This run left out these cases.", excluded))
     return Section("Cohort", text, tables)
 
 
 def _left_out(title: str, cases: Sequence[tuple[str, str]]) -> PageTable:
-    more = f": the first {_MOST_EXCLUSIONS} (metrics.json has all)" if len(cases) > _MOST_EXCLUSIONS else ""
+    more = (
+        f" Only the first {_MOST_EXCLUSIONS} are shown, and excluded.csv has them all."
+        if len(cases) > _MOST_EXCLUSIONS
+        else ""
+    )
     return PageTable(["Case", "Reason"], cases[:_MOST_EXCLUSIONS], title + more, numeric=False, names_cases=True)
 
 
@@ -124,7 +146,11 @@ def learning_section(content: ReportContent, curves: Mapping[str, str]) -> list[
     if any(not training.history for training in trainings.values()):
         return []
     pictures = [Picture(charts.learning_curves(trainings, name, title), title) for name, title in curves.items()]
-    return [Section("Learning", ["A dot marks the epoch that was kept."], pictures=pictures)]
+    text = (
+        "An epoch is one pass through the training cases, and a dot marks the one whose weights were kept. If the "
+        "validation curves get worse while training goes on, the model has begun to learn its cases by heart."
+    )
+    return [Section("Learning", [text], pictures=pictures)]
 
 
 def settings_section(content: ReportContent) -> Section:

@@ -7,6 +7,7 @@ from typing import Any
 from lesionkit.errors import in_words
 from lesionkit.evaluation.summary import headline_scores
 from lesionkit.models import TrainedModel
+from lesionkit.report.headline import beside_headline, headline
 from lesionkit.shipping.description import ModelInput, covariate_in_words
 from lesionkit.spec.declaration import Declaration
 
@@ -16,10 +17,11 @@ def published_scores(metrics: Mapping[str, Any] | None) -> dict[str, Any] | None
     return metrics and {  # type: ignore[return-value]
         **{
             name: metrics[name]
-            for name in ("run", "cases", "intervals", "mse", "codes_used", "perplexity")
+            for name in ("run", "cases", "intervals", "versus", "mse", "codes_used", "perplexity")
             if name in metrics
         },
         **{name: metrics[name] for name in metrics.get("intervals", ())},
+        **{name: {"auc": own["auc"]} for name in ("fold_mean", "fold_sd") if "auc" in (own := metrics.get(name, {}))},
         "baseline": {"auc": metrics.get("baseline", {}).get("auc")},
         "warnings": [warning.partition("\n")[0] for warning in metrics["warnings"]],
     }
@@ -85,7 +87,10 @@ def _training_lines(model: TrainedModel) -> list[str]:
         lines.append("**Its training stopped early, because the loss became NaN.**")
     if model.classes:
         point = ", ".join(f"{c} {value:.3f}" for c, value in zip(model.classes, model.operating_point, strict=True))
-        lines.append(f"{_calibration(model)} The prediction is the largest probability divided by: {point}.")
+        lines.append(
+            f"{_calibration(model)} To predict, each class's probability is divided by its operating point "
+            f"({point}), and the largest wins."
+        )
     return lines
 
 
@@ -95,7 +100,7 @@ def _calibration(model: TrainedModel) -> str:
     if calibration.temperature_fitted:
         how = "by cross-validation within the training" if model.reads_features else "on the validation"
         return f"Probabilities are calibrated {how} cases."
-    return "Probabilities are not calibrated, but for the class weights' skew: validation had too few patients."
+    return "Probabilities are not calibrated, as validation had too few patients. Only the class weights were undone."
 
 
 def _score_lines(model: TrainedModel, flip_averaging: bool) -> list[str]:
@@ -104,14 +109,21 @@ def _score_lines(model: TrainedModel, flip_averaging: bool) -> list[str]:
     if not metrics["cases"]:
         return ["These weights were not scored on a test split.", *warnings]
     pooled = metrics["run"] == "cross_validation"
-    how = "out-of-fold cases, pooled, each predicted by one fold and not by the ensemble" if pooled else "test cases"
+    how = (
+        "cases, pooled. Each was predicted by the one fold that had not seen it, and not by the ensemble"
+        if pooled
+        else "test cases"
+    )
     rows = ["| Score | Value | 95% interval |", "|---|---|---|"]
     for name, value in headline_scores(metrics).items():
         interval = metrics.get("intervals", {}).get(name)
         rows.append(f"| {name} | {value:.4g} | {'{:.3f} to {:.3f}'.format(*interval) if interval else ''} |")
-    lines = [f"Scores on {metrics['cases']} {how}:", "\n".join(rows)]
+    lines = [f"The scores are over {metrics['cases']} {how}.", "\n".join(rows)]
+    if model.classes:
+        lines.insert(0, " ".join([f"**{headline(metrics)}.**", *beside_headline(metrics)]))
     if (baseline := metrics["baseline"]["auc"]) is not None:
-        lines.append(f"Logistic regression on lesion size and mean intensities has an AUC of {baseline:.3f} on them.")
+        own = "" if "versus" in metrics else f" Its AUC on these cases is {baseline:.3f}."
+        lines.append(f"The plain baseline is a logistic regression on the lesion's size and mean intensities.{own}")
     if flip_averaging != model.record.settings.get("flip_averaging", False):
         lines.append(f"Flip averaging is {'on' if flip_averaging else 'off'} here, unlike in the run that was scored.")
     return lines + warnings

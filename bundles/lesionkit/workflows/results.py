@@ -20,6 +20,7 @@ from lesionkit.evaluation.summary import headline_scores, summarize
 from lesionkit.files import sha256, write_csv, write_json
 from lesionkit.imaging.facts import Facts, message
 from lesionkit.models import TrainedModel
+from lesionkit.report.headline import beside_headline, headline
 from lesionkit.result_sets import ResultSet
 from lesionkit.workflows.inputs import input_files
 from lesionkit.workflows.job import Job
@@ -149,8 +150,15 @@ def write_report(job: Job, folder: Path, *content: Any, **more: Any) -> None:
 
 
 def log_scores(folder: Path, metrics: Mapping[str, Any]) -> None:
-    figures = ", ".join(f"{name} {value:.4g}" for name, value in headline_scores(metrics).items())
-    logger.info("On %d case(s): %s. The results are in %s.", metrics["cases"], figures or "no scores", folder)
+    if not metrics["cases"]:
+        lines = ["There is no test score."]
+    elif "auc" in metrics:
+        lines = [f"{headline(metrics)}, on {metrics['cases']} case(s).", *beside_headline(metrics)]
+    else:
+        figures = ", ".join(f"{name} {value:.4g}" for name, value in headline_scores(metrics).items())
+        lines = [f"On {metrics['cases']} case(s): {figures}."]
+    for line in (*lines, f"The results are in {folder}."):
+        logger.info("%s", line)
 
 
 def log_results(job: Job, metrics: Mapping[str, Any]) -> None:
