@@ -124,7 +124,7 @@ def compare(*runs_and_tables: str, output_dir: str = "", scores: str = "", highe
     from lesionkit.report import comparison
 
     headers = {choice("A name in --columns", name, ["case_id"]): own for name, own in parse_columns(columns).items()}
-    reading = Reading(headers.get("case_id", ""), _words(scores), higher)
+    reading = Reading(headers.get("case_id", ""), words(scores), higher)
     print(comparison.compare(list(map(Path, runs_and_tables)), Path(output_dir) if output_dir else None, reading))
 
 

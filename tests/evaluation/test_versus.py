@@ -44,7 +44,7 @@ def test_p_and_interval_equal_delongs_by_every_pair(seed):
     assert found["method"] == "DeLong"
     assert found["difference"] == pytest.approx(difference)
     assert found["p"] == pytest.approx(stats.chi2.sf((difference / error) ** 2, 1))
-    assert found["interval"] == pytest.approx([difference - 1.959964 * error, difference + 1.959964 * error])
+    assert found["interval"] == pytest.approx(difference + error * stats.norm.ppf([0.025, 0.975]))
     assert found["auc_interval"][0] < roc_auc_score(labels, theirs[:, 1]) < found["auc_interval"][1]
 
 

@@ -70,7 +70,7 @@ def _table(path: Path, reading: Reading) -> Table:
         return len(names) > 1 and not names.isdisjoint({"case_id", column_name(reading.case_id)} - {""})
 
     if (table := find_table(path, is_header)) is None:
-        raise no_header(path, reading.case_id or "case_id")
+        raise no_header(path, reading.case_id or "case_id", ["case_id"])
     return table
 
 

@@ -150,7 +150,9 @@ def _scores(comparison: Comparison) -> PageTable:
     caption = "These scores pool the shared cases, and the brackets hold 95% intervals."
     if not all(one.metrics for one in comparison.entrants):
         caption += " A table of scores sets no threshold, so it has only an AUC."
-    return PageTable(["Run", *(NAMES[name] for name in names), "F1", "MCC", "Training time", "Parameters"], rows, caption)
+    return PageTable(
+        ["Run", *(NAMES[name] for name in names), "F1", "MCC", "Training time", "Parameters"], rows, caption
+    )
 
 
 def _calibration(comparison: Comparison) -> PageTable:
