@@ -121,7 +121,7 @@ def compare(*runs_and_tables: str, output_dir: str = "", scores: str = "", highe
     """
     from lesionkit.cohort.columns import parse_columns
     from lesionkit.evaluation.outside_table import Reading
-    from lesionkit.report import comparison
+    from lesionkit.workflows import compare as comparison
 
     headers = {choice("A name in --columns", name, ["case_id"]): own for name, own in parse_columns(columns).items()}
     reading = Reading(headers.get("case_id", ""), words(scores), higher)

@@ -6,7 +6,7 @@ import pytest
 from lesionkit import cli
 from lesionkit.errors import UserError
 from lesionkit.files import sha256, write_json
-from lesionkit.report.comparison import compare
+from lesionkit.workflows.compare import compare
 from sklearn.metrics import roc_auc_score
 
 from tests.helpers import IDH, metrics, run, table
@@ -41,6 +41,7 @@ def test_a_readers_scores_are_compared_on_the_shared_cases(tmp_path, studied, ca
     assert (found["cases"], found["auc"], found["difference"]) == pytest.approx((len(rows), theirs, ours - theirs))
     assert f": AUC {ours:.3f} (95% interval" in said.splitlines()[0]
     assert f"on the {len(rows)} shared cases" in said
+    assert "Not probabilities" in (tmp_path / "paper/table_scores.csv").read_text()
     assert "<b>Ann" not in (tmp_path / "comparison.html").read_text()
     assert "reader" not in list(pd.read_csv(tmp_path / "comparison_calibration.csv")["Run"])
 

@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 from lesionkit.errors import UserError
-from lesionkit.report.comparison import compare
 from lesionkit.shipping.pack import pack_bundle
+from lesionkit.workflows.compare import compare
 
 from tests.helpers import IDH, SMALL, TUMOR_TYPE, edited, metrics, refusal, run, scikit_learn_scores, table
 

@@ -25,7 +25,7 @@ def with_probability_scores(
     stored = {model.name: thresholds for model in models if (thresholds := model.thresholds)}
     found = {}
     for number in scored_classes(len(classes)):
-        own = {"calibration": calibration_line(outcomes.labels == number, outcomes.probabilities[:, number], owners)}
+        own = {"calibration": calibration_line(*outcomes.against_rest(number), owners)}
         if all(model.name in stored for model in models):
             own["at_specificity"] = at_specificity(table, classes, number, target_specificity, stored)
         found[classes[number]] = own

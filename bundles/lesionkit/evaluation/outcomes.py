@@ -24,3 +24,7 @@ class Outcomes:
     def from_table(cls, table: pd.DataFrame, classes: Sequence[str]) -> "Outcomes":
         labels, predictions = (pd.Index(classes).get_indexer(table[column]) for column in ("label", "prediction"))
         return cls(labels, predictions, table[[f"p_{name}" for name in classes]].to_numpy(float))
+
+    def against_rest(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """Which cases are of this class, and their probabilities for it."""
+        return self.labels == number, self.probabilities[:, number]

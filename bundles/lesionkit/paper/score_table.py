@@ -9,8 +9,9 @@ from lesionkit.cohort.groups import NOT_GIVEN, grouped
 from lesionkit.evaluation.summary import PATIENTS_TO_JUDGE
 from lesionkit.paper.anonymity import FEWEST_PATIENTS
 from lesionkit.paper.study import MODEL, Study, comparator_name
+from lesionkit.report.headline import Scores, over_models
 from lesionkit.report.page import number, with_interval
-from lesionkit.report.score_tables import NAMES, Scores, over_models
+from lesionkit.report.score_tables import NAMES
 
 _NAMES = NAMES | {"precision": "PPV"}
 _LEADING = ("auc", "sensitivity", "specificity", "precision", "npv", "accuracy")

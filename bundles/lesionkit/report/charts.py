@@ -7,21 +7,18 @@ from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 import pandas as pd
-from lesionkit.evaluation.decision import net_benefit
 from lesionkit.evaluation.outcomes import Outcomes, scored_classes
 from lesionkit.evaluation.scores import plain_auc
+from lesionkit.report import curves
 from lesionkit.spec.record import TrainingSummary
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from sklearn.calibration import calibration_curve
-from sklearn.metrics import confusion_matrix, roc_curve
+from sklearn.metrics import confusion_matrix
 
 Arguments = ParamSpec("Arguments")
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Told apart by the colour-blind.
-_GREY = "#9aa3b0"
 MOST_EMBEDDINGS = 800
 
 
@@ -36,7 +33,7 @@ def chart(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Argume
         figure = Figure(figsize=(4.3, 3.5), layout="constrained")
         axes = figure.subplots()
         axes.spines[["top", "right"]].set_visible(False)
-        axes.set_prop_cycle(color=_COLOURS)
+        axes.set_prop_cycle(color=curves.COLOURS)
         draw(axes, *args, **kwargs)
         if axes.get_legend_handles_labels()[0]:
             axes.legend(fontsize=8.5, framealpha=0.85, edgecolor="none")
@@ -47,28 +44,16 @@ def chart(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Argume
     return png
 
 
-def _one_against_rest(outcomes: Outcomes, classes: Sequence[str]) -> list[tuple[str, np.ndarray, np.ndarray]]:
-    return [
-        (_text(classes[n]), outcomes.labels == n, outcomes.probabilities[:, n]) for n in scored_classes(len(classes))
-    ]
-
-
 def _roc_line(axes: Axes, outcomes: Outcomes, number: int, name: str, **style: Any) -> Line2D | None:
     if not np.isfinite(auc := plain_auc(outcomes.labels, outcomes.probabilities, [number])):
         return None
-    curve = roc_curve(outcomes.labels == number, outcomes.probabilities[:, number])[:2]
-    return axes.plot(*curve, label=f"{_text(name)}, AUC {auc:.3f}", **style)[0]
-
-
-def _roc_frame(axes: Axes) -> None:
-    axes.plot([0, 1], [0, 1], ":", color=_GREY)
-    axes.set(xlabel="1 − specificity", ylabel="Sensitivity")
+    return curves.roc_line(axes, *outcomes.against_rest(number), label=f"{_text(name)}, AUC {auc:.3f}", **style)
 
 
 @chart
 def roc(axes: Axes, outcomes: Outcomes, classes: Sequence[str], others: Mapping[str, Outcomes]) -> None:
     """`others` are drawn only with two classes, where there is room."""
-    _roc_frame(axes)
+    curves.roc_frame(axes)
     for number in scored_classes(len(classes)):
         if line := _roc_line(axes, outcomes, number, "The model" if len(classes) == 2 else classes[number], zorder=3):
             positive, called = outcomes.labels == number, outcomes.predictions == number
@@ -80,23 +65,16 @@ def roc(axes: Axes, outcomes: Outcomes, classes: Sequence[str], others: Mapping[
 
 @chart
 def rocs(axes: Axes, entrants: Mapping[str, Outcomes], number: int) -> None:
-    _roc_frame(axes)
+    curves.roc_frame(axes)
     for name, outcomes in entrants.items():
         _roc_line(axes, outcomes, number, name)
 
 
 @chart
 def decision_curve(axes: Axes, outcomes: Outcomes, number: int, others: Mapping[str, Outcomes]) -> None:
-    thresholds, positive = np.arange(1, 100) / 100, outcomes.labels == number
     for name, own in {"The model": outcomes, **others}.items():
-        benefit = net_benefit(own.labels == number, own.probabilities[:, number], thresholds)
-        axes.plot(thresholds, benefit, label=name, linewidth=1.5 if own is outcomes else 1)
-    axes.plot(
-        thresholds, net_benefit(positive, np.ones(len(positive)), thresholds), "--", color=_GREY, label="Act on all"
-    )
-    axes.axhline(0, color="black", linewidth=0.8, label="Act on none")
-    top = max(positive.mean(), 0.05)
-    axes.set(xlabel="Threshold probability", ylabel="Net benefit", xlim=(0, 1), ylim=(-0.15 * top, 1.1 * top))
+        curves.decision_line(axes, *own.against_rest(number), label=name, linewidth=1.5 if own is outcomes else 1)
+    curves.decision_frame(axes, outcomes.labels == number)
 
 
 @chart
@@ -115,12 +93,9 @@ def confusion(axes: Axes, outcomes: Outcomes, classes: Sequence[str]) -> None:
 
 @chart
 def calibration(axes: Axes, outcomes: Outcomes, classes: Sequence[str]) -> None:
-    axes.plot([0, 1], [0, 1], ":", color=_GREY)
-    bins = int(np.clip(len(outcomes.labels) // 15, 3, 10))
-    for name, positive, probability in _one_against_rest(outcomes, classes):
-        observed, predicted = calibration_curve(positive, probability.clip(0, 1), n_bins=bins, strategy="quantile")
-        axes.plot(predicted, observed, "o-", label=name, markersize=4)
-    axes.set(xlabel="Predicted probability", ylabel="Share that is positive")
+    curves.calibration_frame(axes)
+    for number in scored_classes(len(classes)):
+        curves.calibration_points(axes, *outcomes.against_rest(number), label=_text(classes[number]))
 
 
 @chart

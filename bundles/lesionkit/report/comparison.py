@@ -1,28 +1,24 @@
-"""`lesionkit compare`: runs and outside tables side by side. The first is the reference."""
+"""The tables and the page of `lesionkit compare`."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from lesionkit.cohort.tables import table_file
-from lesionkit.evaluation.comparison import Entrant, read_entrants
+from lesionkit.evaluation.comparison import Entrant
 from lesionkit.evaluation.intervals import patient_numbers
 from lesionkit.evaluation.outcomes import Outcomes, scored_classes
-from lesionkit.evaluation.outside_table import Reading
 from lesionkit.evaluation.reliability import calibration_line
 from lesionkit.evaluation.robustness import relative_corruption_error
 from lesionkit.evaluation.scores import score_table
 from lesionkit.evaluation.summary import too_small
 from lesionkit.evaluation.versus import versus
-from lesionkit.files import write_csv, write_json
+from lesionkit.report import charts
 from lesionkit.report.headline import Scores, headline, models_mean, over_models
 from lesionkit.report.page import Page, PageTable, Picture, Section, number, with_spread
 from lesionkit.report.score_tables import AGAINST_REST, NAMES, SMALL_CLASS, estimate, perturbation_table, versus_table
-from lesionkit.result_sets import ResultSet
 from tqdm import tqdm
 
 _NONE, _WIDTH = "–", 110
@@ -71,48 +67,29 @@ class Comparison:
                 found.append(f"{one.name} does worse than guessing. Do its scores point the other way?")
         return found
 
+    @cached_property
+    def tables(self) -> dict[str, PageTable]:
+        return _tables(self)
+
+    def text(self) -> str:
+        tables = (f"{_wrapped(one.caption)}\n{one.frame.to_string(index=False)}" for one in self.tables.values())
+        return "\n\n".join(["\n".join([self.answer, *map(_wrapped, self.details)]), *tables, *self.warnings])
+
+    def page(self) -> Page:
+        sections = [Section(name.capitalize(), tables=[table]) for name, table in self.tables.items()]
+        sections.insert(2, Section("Curves", pictures=_curves(self)))
+        return Page("comparison", self.answer, self.details, self.warnings, sections)
+
 
 def _with_predictions(entrant: Entrant) -> pd.DataFrame:
     return entrant.table if entrant.metrics else entrant.table.assign(prediction=entrant.table["label"])
-
-
-def compare(paths: Sequence[Path], output_dir: Path | None = None, reading: Reading | None = None) -> str:
-    """The tables as text. With `output_dir`, also as a page, as JSON, and as one CSV a table."""
-    comparison = Comparison(*read_entrants(paths, reading or Reading()))
-    tables = _tables(comparison)
-    frames = {name: pd.DataFrame(table.rows, columns=list(table.header)) for name, table in tables.items()}
-    parts = ["\n".join([comparison.answer, *map(_wrapped, comparison.details)])]
-    parts += [f"{_wrapped(tables[name].caption)}\n{frame.to_string(index=False)}" for name, frame in frames.items()]
-    parts += comparison.warnings
-    if not output_dir:
-        return "\n\n".join([*parts, "Next, add --output_dir FOLDER to get these tables and their figures as files."])
-    _write(output_dir, comparison, tables, frames)
-    return "\n\n".join([*parts, f"Next, open {output_dir / 'comparison.html'}."])
 
 
 def _wrapped(text: str) -> str:
     return textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
-def _write(
-    folder: Path, comparison: Comparison, tables: Mapping[str, PageTable], frames: Mapping[str, pd.DataFrame]
-) -> None:
-    sections = [Section(name.capitalize(), tables=[table]) for name, table in tables.items()]
-    sections.insert(2, Section("Curves", pictures=_curves(comparison)))
-    page = Page("comparison", comparison.answer, comparison.details, comparison.warnings, sections)
-    inputs = [table_file(one.source) for one in comparison.entrants if not one.metrics]
-    with ResultSet(folder, "comparison", ["comparison.html"], inputs).writing("compare") as draft:
-        for name, frame in frames.items():
-            write_csv(draft / f"comparison_{name}.csv", frame)
-        own = comparison.scores[comparison.reference.name]
-        content = {"reference": comparison.reference.name, "auc": own["auc"], "auc_interval": own["intervals"]["auc"]}
-        write_json(draft / "comparison.json", content | {"versus": comparison.versus})
-        page.without_cases().write(draft / "comparison.html")
-
-
 def _curves(comparison: Comparison) -> list[Picture]:
-    from lesionkit.report import charts
-
     classes = comparison.classes
     outcomes = {one.name: Outcomes.from_table(_with_predictions(one), classes) for one in comparison.entrants}
     caption = "Each curve tries every threshold. The nearer it comes to the top left corner, the better."
@@ -161,7 +138,7 @@ def _calibration(comparison: Comparison) -> PageTable:
         outcomes = Outcomes.from_table(_with_predictions(one), classes)
         owners = patient_numbers(one.table["patient_id"].tolist())
         for own in scored_classes(len(classes)):
-            line = calibration_line(outcomes.labels == own, outcomes.probabilities[:, own], owners)
+            line = calibration_line(*outcomes.against_rest(own), owners)
             brier = estimate(comparison.scores[one.name], "brier")
             rows.append([one.name, classes[own], estimate(line, "slope"), estimate(line, "intercept"), brier])
     caption = "Well calibrated probabilities have a slope of 1 and an intercept of 0. A lower Brier score is better."

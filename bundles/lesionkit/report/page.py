@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import jinja2
+import pandas as pd
 from lesionkit.files import FOLDERS_IN_TEXT, write_text
 
 
@@ -19,6 +20,10 @@ class PageTable:
     numeric: bool = True
     """Whether all columns but the first hold figures."""
     names_cases: bool = False
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.rows, columns=list(self.header))
 
 
 @dataclass

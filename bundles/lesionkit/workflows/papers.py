@@ -10,9 +10,9 @@ from typing import Any
 from lesionkit.bundle_folders import IDH, STAGE1, STAGE2, TUMOR_TYPE, bundle_folder
 from lesionkit.errors import UserError, choice
 from lesionkit.files import read_json, write_text
-from lesionkit.report.comparison import compare
 from lesionkit.workflows.assembly import Assembly
 from lesionkit.workflows.catalogue import Catalogue
+from lesionkit.workflows.compare import compare
 from lesionkit.workflows.config import Config
 from lesionkit.workflows.entry import TRAIN, load_config
 from lesionkit.workflows.studies import cross_validation, domain_shift
