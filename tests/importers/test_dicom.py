@@ -59,7 +59,7 @@ def test_a_flat_export_with_clutter_and_copies_reads_as_its_series_and_is_left_u
     assert "2 localizer(s) or picture(s), 3 other file(s) of modality CT" in export.printed
     assert "1 archive(s) must be unpacked" in export.printed
     assert all(file.read_bytes() == content for file, content in before.items())
-    assert build_manifest("dicom", export.folder, task="significance").endswith("is up to date.")
+    assert "is up to date." in build_manifest("dicom", export.folder, task="significance")
     export.folder = export.folder.rename(export.folder.with_name("moved"))
     assert_reads(export, rows["B"]["t2"], "B", "1")
 

@@ -112,3 +112,9 @@ def test_an_outline_or_markups_of_any_name_is_the_mask(tmp_path):
     outline = write_rtstruct(cohort / "a/RS1", scan, {"GTV": []})
     cases, _ = imported("folder", cohort, written(tmp_path / "t.csv", "case_id,label", "a,low", "b,high"), task="risk")
     assert [Path(case.inputs["mask"]).resolve() for case in cases.values()] == [Path(outline), Path(points[1])]
+
+
+def test_a_point_stands_in_for_a_brain_mask(tmp_path):
+    cohort = touch(tmp_path / "cohort", *(f"a/{name}.nii.gz" for name in ("flair", "t2", "t1", "t1c")))
+    cases, _ = imported("folder", cohort, written(tmp_path / "t.csv", "case_id,point_ras", "a,1 2 3"))
+    assert cases["a"].is_point

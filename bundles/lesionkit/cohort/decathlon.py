@@ -34,7 +34,7 @@ def read_decathlon(path: Path, columns: Columns) -> Table:
 def table_of_rows(rows: Sequence[Mapping[str, Any]], sequences: Sequence[str]) -> Table:
     """Paths start at the working folder. A row with no `case_id` gets its number."""
     if not rows or not all(isinstance(row, Mapping) for row in rows):
-        raise UserError("The data must be a list with one mapping a case, which has the manifest's columns.")
+        raise UserError("The data must be a list with one mapping for each case, which has the manifest's columns.")
     items = [{"case_id": number, **row} for number, row in enumerate(rows, start=1)]
     modality = {str(index): name for index, name in enumerate(sequences)}
     return _table(Path.cwd() / "the data", list(_items({"data": items}, modality)))
@@ -61,10 +61,11 @@ def _sections(path: Path, content: Item, columns: Columns) -> dict[str, list[Ite
     for name, items in sections.items():
         if len(sections) > 1 and not split_named(name):
             raise UserError(
-                f"{path} has cases under {name!r}, which is no split. Move them to training, validation or test."
+                f"{path} has cases under {name!r}, which is not the name of a split. "
+                "Move them to training, validation or test."
             )
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-            raise UserError(f"{path}: {name!r} must hold a list of objects, one a case.")
+            raise UserError(f"{path}: {name!r} must hold a list of objects, one for each case.")
     order = [None, "train", "val", "test"]
     return dict(sorted(sections.items(), key=lambda section: order.index(split_named(section[0]))))
 

@@ -51,7 +51,9 @@ def merge_duplicates(
     names = {patient: min(group) for group in patients.subsets() for patient in group}
     result = [replace(case, patient_id=names[case.patient_id]) for case in cases]
     if conflicts := list(split_conflicts(result)):
-        raise UserError(f"With patients who share a scan counted as one:{listing(conflicts)}")
+        raise UserError(
+            f"Patients who share a scan count as one person, and that causes these problems:{listing(conflicts)}"
+        )
     return result
 
 

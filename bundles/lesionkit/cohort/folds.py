@@ -109,7 +109,7 @@ def require_patients(cases: Sequence[Case], classes: Sequence[str], folds: int) 
     counts = patient_counts(cases)
     fewest = min(counts[name] for name in classes)
     if fewest < folds or fewest - -(-fewest // folds) < 2:
-        advice = f"Use --folds {fewest}, or add patients." if fewest >= 3 else "Each class needs at least 3."
+        advice = f"Use --folds {fewest}, or add patients." if fewest >= 3 else "Each class needs at least 3 patients."
         tally = ", ".join(f"{name} {counts[name]}" for name in classes)
         raise UserError(f"Too few patients for --folds {folds}: {tally}. {advice}")
 

@@ -218,7 +218,7 @@ def _split(typed: str) -> str | None:
 def _fold(typed: str) -> int | None:
     number = whole_number(typed)
     if typed and (number is None or number < 0):
-        raise UserError(f"fold {typed!r} is not a whole number from 0")
+        raise UserError(f"fold {typed!r} is not a whole number from 0 upwards")
     return number
 
 

@@ -13,6 +13,7 @@ from lesionkit.cohort import delimited
 from lesionkit.cohort.cells import Line, Spanned, read_bytes, trimmed
 from lesionkit.errors import UserError, listing
 from lesionkit.files import unguarded
+from lesionkit.spec.lists import typed_list
 
 logger = logging.getLogger(__name__)
 
@@ -132,7 +133,7 @@ def _in_workbook(path: Path, content: bytes, is_header: HeaderTest) -> Table | N
         paths = [f"{file}#{name}" for name in filled]
         raise UserError(
             f"{file} has several sheets that could be the table: {', '.join(map(repr, filled))}. "
-            f'Choose one, as in "{paths[0]}". To pool manifests, list them: "[{",".join(paths)}]".'
+            f'Choose one, as in "{paths[0]}". To pool manifests, list them: "{typed_list(paths)}".'
         )
     if filled and (others := [name for name in sheets if name != filled[0]]):
         logger.info("%s: reading the sheet %s, and not %s.", file.name, filled[0], ", ".join(others))

@@ -46,7 +46,7 @@ EGD = brain_cohort(
     BrainLayout(
         r"EGD-\d+",
         brain_files("{case}/@", "FLAIR T2 T1 T1GD", "{case}/MASK"),
-        note="EGD's scans come with the skull. Strip it before you use them beside a cohort or a model that has none.",
+        note="EGD's scans come with the skull. It is removed if you use them with a cohort or a model that has none.",
     ),
     example="EGD-0001/FLAIR.nii.gz",
     label_tables="Genetic_and_Histological_labels.xlsx",

@@ -17,7 +17,7 @@ from lesionkit.importers.column_names import is_manifest_column, kept_name
 from lesionkit.importers.doubts import write_doubts
 from lesionkit.importers.labelling import labelling_for, labels_of
 from lesionkit.importers.records import first_given
-from lesionkit.importers.summary import found_lines, lacking_lines, left_out_lines
+from lesionkit.importers.summary import found_lines, lacking_lines, left_out_lines, next_line
 from lesionkit.importers.survey import Entry, Importer, ImportRequest, LeftOut, Survey
 from lesionkit.importers.tasks import TASKS
 from lesionkit.spec.declaration import LESION_COLUMNS, LESION_PLACES
@@ -56,7 +56,10 @@ def build_manifest(
         masks and _existing_folder(masks),
         time_points and choice("--time_points", time_points, ["first", "all"]),
         parse_columns(columns),
-        [choice("--optional_sequences, as part of --sequences,", column_name(s), wanted) for s in optional_sequences],
+        [
+            choice("Each optional sequence must also be in --sequences. It", column_name(s), wanted)
+            for s in optional_sequences
+        ],
         classes,
         output,
         list(dict.fromkeys(map(_existing_file, series))),
@@ -96,7 +99,9 @@ def build_manifest(
         *survey.notes,
     ]
     written = _write(output, table, survey, overwrite)
-    return "\n".join([*lines, *_doubts(cohort, request, survey), written])
+    return "\n".join(
+        [*lines, *_doubts(cohort, request, survey), written, next_line(request, labelling, labels, output)]
+    )
 
 
 def _doubts(cohort: Importer, request: ImportRequest, survey: Survey) -> list[str]:
@@ -175,7 +180,11 @@ def _write(output: Path, table: pd.DataFrame, survey: Survey, overwrite: bool) -
         write_csv(output, table)
     left_out = [one for cases in survey.left_out.values() for one in cases]
     write_exclusions(output, zip(table["case_id"], table["patient_id"], strict=True), left_out)
-    listed = f"Those left out are in {exclusions_file(output)}, which a study reads.\n" if left_out else ""
+    listed = (
+        f"Those left out are in {exclusions_file(output)}, and the results of a study will count them.\n"
+        if left_out
+        else ""
+    )
     return listed + (f"{output} is up to date." if stays else f"Wrote {output}.")
 
 

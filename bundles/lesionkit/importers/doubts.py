@@ -34,7 +34,7 @@ def write_doubts(manifest: Path, doubts: Sequence[Doubt], given: Collection[Path
         if not any(map(file.samefile, inputs)):
             if _is_unmarked(file):
                 break
-            lines.append(f"{file} has been worked on, and counts only if it is given as --series.")
+            lines.append(f"{file} has been worked on, but your marks count only if you give it as --series.")
     if not doubts:
         file.unlink(missing_ok=True)
         return lines

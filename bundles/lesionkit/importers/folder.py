@@ -9,7 +9,7 @@ from lesionkit.importers.folder_table import by_case, copied_cells, patients_of,
 from lesionkit.importers.search import is_hidden, is_volume, one_each, walk
 from lesionkit.importers.series_names import by_column
 from lesionkit.importers.survey import Entry, Importer, ImportRequest, LeftOut, Survey
-from lesionkit.importers.tasks import BRAIN, PROSTATE, TASKS
+from lesionkit.importers.tasks import TASKS
 from lesionkit.spec.declaration import POINT_COLUMNS
 
 
@@ -47,9 +47,8 @@ def _files(folder: Path, request: ImportRequest, has_point: bool) -> dict[str, P
     names = {path: path.name for path in _scans(folder)}
     found = by_column(names, request.sequences, folder.name)
     found["mask"] = found["mask"] or ([] if has_point else lesion_files(sorted(folder.iterdir())))
-    is_prostate = request.task.sequences == PROSTATE or {*BRAIN, *PROSTATE} & {*request.sequences} == {*PROSTATE}
     try:
-        return one_each(found, [*request.optional_sequences, *(["mask"] if is_prostate and has_point else [])])
+        return one_each(found, [*request.optional_sequences, *(["mask"] if has_point else [])])
     except LeftOut as why:
         unknown = sorted(names[path] for path in names.keys() - set().union(*found.values()))
         raise LeftOut(why.reason, why.detail or (f"not recognised: {', '.join(unknown)}" if unknown else "")) from None

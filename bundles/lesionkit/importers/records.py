@@ -43,7 +43,7 @@ def read_records(
 ) -> list[TableRow]:
     """The rows of a public cohort's tables. Its names tell who the patient is."""
     for name in columns:
-        choice("A name in --columns, for a public cohort,", name, _CHOOSABLE)
+        choice("For a public cohort, a name in --columns", name, _CHOOSABLE)
     return records_of(find_tables(paths, key, spellings, columns), key)
 
 

@@ -1,12 +1,16 @@
 """What `lesionkit manifest` prints."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from lesionkit.cohort.patients import patient_key
 from lesionkit.errors import listing
 from lesionkit.importers.labelling import Labelling
-from lesionkit.importers.survey import Importer, Survey
+from lesionkit.importers.survey import Importer, ImportRequest, Survey
+from lesionkit.importers.tasks import TASKS
+from lesionkit.spec.lists import typed_list
 
 _EXAMPLES, _CLASSES = 3, 20
 
@@ -39,6 +43,22 @@ def left_out_lines(survey: Survey) -> Iterator[str]:
         cases = [f"{one.case_id} ({one.detail})" if one.detail else one.case_id for one in left_out]
         detailed = any(one.detail for one in left_out)
         yield f"Left out {len(cases)}, {reason}:" + (listing(cases, len(cases)) if detailed else f" {', '.join(cases)}")
+
+
+def next_line(request: ImportRequest, labelling: Labelling, labels: Sequence[str | None], output: Path) -> str:
+    """The `check` that reads this manifest as it was imported."""
+    task = TASKS[labelling.name] if labelling.is_task else request.task
+    classes = list(labelling.classes or sorted({label for label in labels if label}))
+    own_classes = classes != list(task.labels.classes) and 1 < len(classes) <= _CLASSES
+    lists = {
+        "classes": classes if own_classes else (),
+        "sequences": request.sequences if list(request.sequences) != list(task.sequences) else (),
+        "optional_sequences": request.optional_sequences,
+    }
+    overlays = [task.name] if task.other_classes and not own_classes else []
+    options = [part for name, items in lists.items() if items for part in (f"--{name}", typed_list(items))]
+    command = ["lesionkit", "run", task.bundle, "check", *overlays, "--manifest", str(output), *options]
+    return f"Next, check the scans:\n  {shlex.join(command)}"
 
 
 def _some(cases: Sequence[str]) -> str:

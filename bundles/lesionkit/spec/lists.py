@@ -1,12 +1,18 @@
 """A list as it is typed on a command line."""
 
 import re
+from collections.abc import Iterable
 
 _ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|$)""")
 
 
 def is_bracketed(text: str) -> bool:
     return text.strip()[:1] + text.strip()[-1:] in ("[]", "()")
+
+
+def typed_list(items: Iterable[str]) -> str:
+    """What `words` reads back."""
+    return "[" + ",".join(f'"{item}"' if "," in item else item for item in items) + "]"
 
 
 def words(text: str) -> list[str]:

@@ -67,7 +67,11 @@ def crop_cases(
     sound = [case for case in cases if case.case_id not in problems]
     facts = {case.case_id: dataset.facts[case.case_id] for case in sound}
     if changed := sum(bool(own.get("changes")) for own in facts.values()):
-        logger.info("%d of %d case(s) were registered, or had the skull removed. check shows how.", changed, len(sound))
+        logger.info(
+            "%d of %d case(s) were registered, or had the skull removed. The run id check shows how.",
+            changed,
+            len(sound),
+        )
     if model:
         doubts = {case_id: model.doubts(own) for case_id, own in facts.items()}
     else:

@@ -35,7 +35,7 @@ def fold_of_patients(job: TrainingJob, cases: Sequence[Case], part: str, tests: 
     count = job.settings.folds
     if fixed:
         count = next(source for source in job.sources if source.fixes_split).model(part).record.settings["folds"]
-        logger.info("Adopting the trained model's %d folds, for %d patients.", count, len(fixed))
+        logger.info("Keeping the trained model's %d folds for the %d patients that it knows.", count, len(fixed))
     elif job.declaration.classes and tests and all(case.fold is None for case in cases):
         folds.require_patients(cases, job.declaration.classes, count)
     return folds.assign_folds(cases, count, job.settings.seed, fixed)

@@ -53,7 +53,9 @@ class Chooser:
                 raise LeftOut(f"the {sequence} has several slices at one position", f"series {series.number}")
         if differ(chosen.values(), "FrameOfReferenceUID") and not all_named:
             for sequence, series in chosen.items():
-                self._doubt(study, sequence, [series], "frames of reference differ: mark all, to use them as they are")
+                self._doubt(
+                    study, sequence, [series], "frames of reference differ: mark them all to use them as they are"
+                )
             raise LeftOut("the series have different frames of reference")
 
     def outline(self, study: Study, mask_value: str, has_point: bool) -> Outline | None:

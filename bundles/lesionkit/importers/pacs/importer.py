@@ -78,8 +78,8 @@ class _Cases:
                     self.survey.leave_out(case_id, why)
         if shared := [row.record.place for row in rows if sum(row in self.rows[s] for s in row.studies) > 1]:
             self.survey.notes.append(
-                f"{len(shared)} row(s) name no study, and count for each of their patient's. "
-                f"To use one, add a study_date column, or --time_points first:{listing(shared, 5)}"
+                f"{len(shared)} row(s) name no study, so they apply to all the patient's studies. "
+                f"To use only one, add a study_date column, or --time_points first:{listing(shared, 5)}"
             )
 
     def _choose_among(self, own: Sequence[Study]) -> None:
@@ -185,7 +185,7 @@ def _passed_over(export: Export, studies: Studies, places: SeriesPlaces) -> Iter
     found = f"The headers show {len(export.series)} MR series in {len(studies.all)} study(ies)."
     yield f"{found} Passed over: {passed}." if passed else found
     for files, what in (
-        (damaged, "DICOM file(s) are too damaged to tell their series, which may so lack a slice"),
+        (damaged, "DICOM file(s) are too damaged to tell their series, so a series may lack a slice"),
         ([file for file in strays if file.name.lower().endswith(_ARCHIVES)], "archive(s) must be unpacked to be read"),
         ([one.file for one in studies.stray_outlines], "mask(s) belong to no MR study in the export"),
     ):
