@@ -168,6 +168,7 @@ def _fire(arguments: Sequence[str]) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     logging.basicConfig(level=logging.INFO, format="%(message)s", stream=sys.stdout)
+    logging.getLogger("matplotlib").setLevel(logging.WARNING)
     with plain_exit("Give the same command again, and it resumes." if name == "paper" else ""):
         if name == "--version":
             print(f"lesionkit {lesionkit.__version__}")

@@ -144,7 +144,7 @@ def test_a_marked_list_of_doubts_settles_them_and_is_never_replaced(export):
         export.imported(series=[file])
     file.write_text(marked := file.read_text().replace("t2,3,,", "t2,3,x,", 1))
     export.imported()
-    assert "counts only if it is given as --series" in export.printed
+    assert "count only if you give it as --series" in export.printed
     assert_reads(export, export.imported(series=[file])["B"]["t2"], "B", "3")
     assert file.read_text() == marked
     assert export.doubts("manifest_doubts_2.csv") == [("C", "t2", "1"), ("C", "t2", "3")]

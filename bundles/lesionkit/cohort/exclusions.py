@@ -80,8 +80,8 @@ def _read(manifest: Path, cases: Sequence[Case]) -> list[Exclusion]:
     except (UserError, KeyError):
         pass
     warn(
-        "The list of import exclusions beside a manifest was not written for its cases, and is not counted. "
-        "Import the cohort again, or remove the list.",
+        "The list of cases that the import left out does not belong to the manifest as it now is, so it is not "
+        "counted. Import the cohort again, or remove the list.",
         [file.name],
     )
     return []

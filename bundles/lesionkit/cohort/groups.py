@@ -27,7 +27,8 @@ def grouped(cases: Sequence[Case], names: Sequence[str]) -> dict[str, dict[str, 
 def _groups(column: Covariate, cells: dict[str, str]) -> dict[str, str]:
     if len(column.levels) > MOST_LEVELS:
         raise UserError(
-            f"groups names {column.name}, which has {len(column.levels)} values. The limit is {MOST_LEVELS}."
+            f"groups names {column.name}, which has {len(column.levels)} values. The limit is {MOST_LEVELS}. "
+            "Merge some of them, or leave that column out of --groups."
         )
     values = {}
     for case_id, cell in cells.items():

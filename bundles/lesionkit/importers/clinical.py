@@ -50,7 +50,8 @@ class ClinicalColumns:
         if kept := [name for name in self._names.values() if any(row[name] for row in self.rows)]:
             yield f"Kept from the tables: {', '.join(kept)}."
         for name, disputes in self._disputes.items():
-            yield f"The tables disagree on {name} for {len(disputes)} case(s), which are blank:{listing(disputes)}"
+            problem = f"The tables disagree on {name} for {len(disputes)} case(s)"
+            yield f"{problem}, whose cells are left blank:{listing(disputes)}"
         if others := sorted({row.get("sex", "") for row in self.rows} - {"", *_SEXES}):
             yield f"sex also has {', '.join(others)}, copied as typed. To pool cohorts, write female or male."
 

@@ -134,7 +134,7 @@ class Assembly:
         cases = [case for case in self.cases() if case.label and not case.problem]
         points = [case.case_id for case in cases if case.is_point]
         if points and any(case.has_mask for case in cases):
-            warn(f"{len(points)} case(s) have no mask, so every lesion is taken by its centre alone.", points)
+            warn(f"{len(points)} case(s) have no mask, so the model gets only the centre of every lesion.", points)
         return not points
 
     def _dataset(self, cases: Sequence[Case]) -> CropDataset:
@@ -233,7 +233,7 @@ class Assembly:
             return standalone_assignment(self._training_job([]), cases)
         sources = [source for source in self.config["sources"] if source]
         if adopted := self._adopted(sources, None):
-            raise UserError(f"Give the settings that the model to build on was trained with: {adopted}.")
+            raise UserError(f"This builds on a trained model, so give the settings of its training: {adopted}.")
         if self.pretrains or not isinstance(self.config["learner"], GradientLearner):
             raise UserError("These overlays work only through a run id, such as training.")
         return standalone_assignment(self._training_job(sources), cases)

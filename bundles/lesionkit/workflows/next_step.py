@@ -30,8 +30,9 @@ def next_step(run_id: str, config: Config) -> str:
         return f"Next, run {run_id} of {STAGE2} on the same manifest, and add:\n  --stage1_dir {place('model_dir')}"
     if run_id in _TRAINS:
         bundle = shlex.quote(bundle_argument(Path(config["bundle_root"]), config["bundle_name"]))
+        results = "report. The figures for a paper are beside it, in paper/" if config["report"] else "scores"
         return (
-            f"Next, read the {'report' if config['report'] else 'scores'}. To predict new cases:\n"
+            f"Next, read the {results}. To predict new cases:\n"
             f"  lesionkit run {bundle} inference --manifest NEW.csv --output_dir predictions \\\n"
             f"    --model_dir {place('model_dir')}"
         )
