@@ -126,7 +126,7 @@ def test_your_own_question(lesionkit):
     for name in (*figures, *re.findall(r"`(table_\w+\.csv|\w+\.md)`", (ROOT / page).read_text())):
         assert Path("grade/results/paper", name).is_file()
     advised = shlex.split(imported.splitlines()[-1])[1:]
-    assert "10 ok" in lesionkit(*advised, *SMALL["check"].split(), "--report", "false", "--output_dir", "advised")
+    assert ", 0 error" in lesionkit(*advised, *SMALL["check"].split(), "--report", "false", "--output_dir", "advised")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

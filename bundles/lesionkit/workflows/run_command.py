@@ -1,6 +1,7 @@
 """`lesionkit run`: from names on a command line to the workflow that MONAI's runner would start."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from fire.parser import DefaultParseValue
 from lesionkit.bundle_folders import IDH, INFERENCE, TRAIN, bundle_folder, default_places, todays_bundle
-from lesionkit.errors import UserError, choice, short_path
+from lesionkit.errors import UserError, choice
 from lesionkit.spec.lists import is_bracketed, words
 from lesionkit.workflows.catalogue import EVALUATE, VALIDATION, Catalogue
 from lesionkit.workflows.run_help import bundle_help, general_help
@@ -120,6 +121,6 @@ def _start(
 
 
 def _with_short_paths(record: logging.LogRecord) -> bool:
-    if isinstance(record.args, tuple):
-        record.args = tuple(short_path(one) if isinstance(one, Path) else one for one in record.args)
+    """A path within the current folder is shown from there."""
+    record.msg, record.args = record.getMessage().replace(f" {Path.cwd()}{os.sep}", " "), ()
     return True
