@@ -61,6 +61,7 @@ def test_each_reader_of_a_sheet_is_a_comparator(tmp_path):
         ("case_id,p_mutant|001,high", "line 2, column p_mutant: 'high' is not a number"),
         ("case_id,p_mutant|A1,0.2", "none of the run's test cases"),
         ("case_id,p_mutant|1,0.2|01,0.3", "none of the run's test cases"),
+        ("case_id,p_mutant|001,20%|002,0.9", "Write them all alike"),
         ("case_id,p_mutant|001,", "no case to compare"),
         ("name,p_mutant|001,0.2", "no header row with the column case_id"),
     ],

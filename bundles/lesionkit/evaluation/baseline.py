@@ -45,8 +45,9 @@ def _fitted(inputs: np.ndarray, labels: np.ndarray) -> PlainModel:
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
+    known = np.where(np.isfinite(inputs), inputs, np.nan)
     scaler, regression = StandardScaler(), LogisticRegression(max_iter=1000)
-    make_pipeline(SimpleImputer(keep_empty_features=True), scaler, regression).fit(inputs, labels)
+    make_pipeline(SimpleImputer(keep_empty_features=True), scaler, regression).fit(known, labels)
     weight, bias = regression.coef_ / scaler.scale_, regression.intercept_
     if len(bias) == 1:  # With two classes, scikit-learn leaves out the first.
         weight, bias = np.vstack([np.zeros_like(weight), weight]), np.r_[0, bias]

@@ -134,6 +134,8 @@ def _unclear(table: Table, classes: Sequence[str], candidates: Sequence[int]) ->
 
 
 def _numbers(table: Table, column: int) -> Iterator[float]:
+    if len({cell.endswith("%") for cell in table.column(column) if not is_missing(cell)}) > 1:
+        raise UserError(f"{table.path}: only some cells of {table.header[column]} have a % sign. Write them all alike.")
     for line, cells in table.lines:
         try:
             yield np.nan if is_missing(cells[column]) else KINDS["number"].read(cells[column].removesuffix("%"), ())

@@ -39,7 +39,7 @@ def _scores(metrics: Scores, outcomes: Outcomes, others: dict[str, Outcomes]) ->
     else:
         which = "Each class in turn counts as positive, against all the others, and the scores are then averaged."
         caption = "In each row, that class is positive and all the others are negative."
-        tables.append(score_tables.rows_table("Class", metrics["per_class"], [*AGAINST_REST, "f1"], caption))
+        tables.append(score_tables.rows_table("Class", metrics["per_class"], AGAINST_REST, caption))
     text = [
         f"{which} The AUC is the chance that a positive case gets a higher probability than a negative one: 0.5 is "
         "guessing, and 1 is perfect. The PPV and NPV are the shares of positive and of negative predictions that are "

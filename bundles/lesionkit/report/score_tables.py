@@ -78,7 +78,7 @@ def _too_few(scores: Scores) -> str:
     """Counts claim no more than they are."""
     present = {name: own for name, own in scores["per_class"].items() if own["cases"]}
     counts = (f"{round(own['sensitivity'] * own['cases'])} of {own['cases']} {name}" for name, own in present.items())
-    return f"Too small to judge. It found {' and '.join(counts)}."
+    return f"Too small to judge. The model found {' and '.join(counts)}."
 
 
 def of_each_class(metrics: Scores, key: str) -> dict[str, Scores]:
