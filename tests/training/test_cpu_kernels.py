@@ -1,10 +1,15 @@
 """The rerouted products, against torch's own."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 from lesionkit.compute import cpu_kernels
 from lesionkit.networks.transformer import Block
+from monai.data import MetaTensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.checkpoint import checkpoint
 
 
 def with_gradients(function, inputs):
@@ -27,6 +32,40 @@ def test_a_block_gives_the_same_when_its_products_are_rerouted():
     inputs = [tokens, *block.parameters()]
     expected = with_gradients(lambda tokens, *_: block(tokens), inputs)
     with cpu_kernels._Rerouted():
-        assert "Linear" in block.attn.qkv(tokens).grad_fn.name()
+        assert "Linear" in block.attn.qkv(tokens).grad_fn.next_functions[0][0].name()
         found = with_gradients(lambda tokens, *_: block(tokens), inputs)
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
+
+
+def gradient_penalty(block, tokens):
+    with sdpa_kernel(SDPBackend.MATH):
+        return torch.autograd.grad(block(tokens).sin().sum(), tokens, create_graph=True)[0]
+
+
+def attention_of_mixed_types(block, tokens):
+    heads = block(tokens)[None]
+    with torch.autocast("cpu"):
+        return functional.scaled_dot_product_attention(heads, heads, heads.bfloat16()).float() / 100
+
+
+USES = {
+    "second derivative": gradient_penalty,
+    "in place": lambda block, tokens: block.attn.qkv(tokens).relu_(),
+    "checkpoint": lambda block, tokens: checkpoint(block, tokens, use_reentrant=False),
+    "torch.func": lambda block, tokens: torch.func.vmap(block.attn.qkv)(tokens),
+    "strided bias": lambda block, tokens: functional.linear(tokens, block.attn.qkv.weight, tokens[0, :192, 0]),
+    "one bias for all": lambda block, tokens: functional.linear(tokens, block.attn.qkv.weight, torch.ones(1)),
+    "mixed types": attention_of_mixed_types,
+    "MetaTensor": lambda block, tokens: block(MetaTensor(tokens)).as_tensor(),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_what_a_users_network_may_do_gives_the_same_when_rerouted(use):
+    torch.manual_seed(0)
+    block, tokens, found = Block(64, 2, 2.0), torch.randn(1, 1024, 64, requires_grad=True), []
+    for kernels in (nullcontext(), cpu_kernels._Rerouted()):
+        with kernels:
+            result = USES[use](block, tokens)
+        found.append([result, *torch.autograd.grad(result.square().sum(), block.attn.qkv.weight)])
+    torch.testing.assert_close(*found, atol=2e-3, rtol=1e-3)

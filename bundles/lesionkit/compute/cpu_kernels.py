@@ -3,6 +3,7 @@
 oneDNN, which torch has for convolutions, uses it. No network changes: two functions are rerouted while one runs.
 """
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -10,7 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import Function
-from torch.nn import functional
+from torch.autograd.function import once_differentiable
+from torch.nn import Parameter, functional
 from torch.overrides import TorchFunctionMode
 
 _LEAST_PRODUCTS = 2**23  # Multiplications. Under this, oneDNN's set-up costs more than it saves.
@@ -29,8 +31,8 @@ def fast_kernels(device: torch.device) -> AbstractContextManager:
 
 
 def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`functional.linear`, without a gradient. bf16 goes to oneDNN anyway."""
-    if rows.dtype != torch.float32 or not _gains():
+    """`functional.linear`. oneDNN's has no gradient, which a second derivative needs. bf16 goes to oneDNN anyway."""
+    if rows.dtype != torch.float32 or torch.is_grad_enabled() or not _gains():
         return functional.linear(rows, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(rows.contiguous(), weight, bias, "none", [], "")
 
@@ -44,11 +46,10 @@ class Linear(Function):
     @staticmethod
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
         (rows, weight), (gradient,), needed = ctx.saved_tensors, outer, ctx.needs_input_grad
-        flat = gradient.flatten(0, -2)
         return (
             _product(gradient, weight.T) if needed[0] else None,
-            _product(flat.T, rows.flatten(0, -2).contiguous().T) if needed[1] else None,
-            flat.sum(dim=0) if needed[2] else None,
+            _product(gradient.T, rows.contiguous().T) if needed[1] else None,
+            gradient.sum(dim=0) if needed[2] else None,
         )
 
 
@@ -66,6 +67,7 @@ class TiledAttention(Function):
         return result
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor, ...]:
         (query, key, value), rows = ctx.saved_tensors, _TILE_ROWS * torch.get_num_threads()
         of_query = torch.empty_like(query)
@@ -84,19 +86,33 @@ class TiledAttention(Function):
 
 class _Rerouted(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is functional.linear and not kwargs and _is_large(*args[:2]):
-            return Linear.apply(*(*args, None)[:3])
-        if func is functional.scaled_dot_product_attention and not kwargs and _is_long(*args):
+        if func is functional.linear and not kwargs and _is_large(*args) and _is_plain(args):
+            rows, weight, bias = (*args, None)[:3]
+            # Reshaped out here, as a view that a Function made cannot be changed in place.
+            return Linear.apply(rows.flatten(0, -2), weight, bias).unflatten(0, rows.shape[:-1])
+        if func is functional.scaled_dot_product_attention and not kwargs and _is_long(*args) and _is_plain(args):
             return TiledAttention.apply(*args[:3])
         return func(*args, **(kwargs or {}))
 
 
-def _is_large(rows: Tensor, weight: Tensor) -> bool:
-    exact = rows.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    plain = type(rows) is Tensor and rows.ndim > 1 and weight.ndim == 2 and weight.is_contiguous()
-    return exact and plain and rows.numel() * len(weight) >= _LEAST_PRODUCTS
+def _is_large(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
+    exact = rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    matrices = rows.ndim > 1 and weight.ndim == 2 and weight.is_contiguous()
+    whole_bias = bias is None or (bias.shape == weight.shape[:1] and bias.is_contiguous())
+    return exact and matrices and whole_bias and rows.numel() * len(weight) >= _LEAST_PRODUCTS
 
 
 def _is_long(query: Tensor, key: Tensor, value: Tensor, *options: Any) -> bool:
-    plain = query.ndim == 4 and query.shape == key.shape == value.shape and all(one is None for one in options)
-    return plain and query.shape[2] >= _LEAST_TOKENS
+    alike = query.ndim == 4 and query.shape == key.shape == value.shape and all(one is None for one in options)
+    fused = torch.backends.cuda.flash_sdp_enabled()  # On any device. A caller turns it off for second derivatives.
+    return alike and fused and query.dtype in (torch.float32, torch.bfloat16) and query.shape[2] >= _LEAST_TOKENS
+
+
+def _is_plain(arguments: Sequence[Tensor | None]) -> bool:
+    """Not under `torch.func`, nor in a checkpoint, whose second pass would not be rerouted as its first was."""
+    tensors = [one for one in arguments if one is not None]
+    return (
+        all(type(one) in (Tensor, Parameter) and one.is_cpu and one.dtype == tensors[0].dtype for one in tensors)
+        and not torch._C._are_functorch_transforms_active()
+        and not torch._C._autograd._top_saved_tensors_default_hooks(False)
+    )
