@@ -7,18 +7,20 @@ import platform
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 _OUR_PROGRAMS = ("monai.bundle", "lesionkit", "tools.monai_label", "tools.monai_deploy", "tools.benchmarks")
 
 
+@cache
 def tune_if_ours() -> None:
     """For MONAI's runner, the `lesionkit` command and our apps. Call it once torch and MONAI are imported."""
     main = sys.modules["__main__"]
-    if getattr(main, "__package__", "") in _OUR_PROGRAMS or Path(getattr(main, "__file__", "")).stem == "lesionkit":
+    script = Path(getattr(main, "__file__", None) or "")
+    if getattr(main, "__package__", "") in _OUR_PROGRAMS or script.stem == "lesionkit":
         reuse_freed_memory()
-        if not gc.get_freeze_count():
-            gc.freeze()  # The collector spends seconds on what torch and MONAI import.
+        gc.freeze()  # The collector spends seconds on what torch and MONAI import.
 
 
 def reuse_freed_memory() -> None:

@@ -11,12 +11,13 @@ from lesionkit.augmentation.brain import AugmentBrain
 from lesionkit.compute import devices
 from lesionkit.compute.graphs import Graphed, can_capture
 from lesionkit.errors import UserError
+from lesionkit.learners.gradient import trainer as trainer_module
 from lesionkit.learners.gradient.turns import train_in_turns
 from lesionkit.workflows.assembly import Assembly
 from lesionkit.workflows.entry import TRAIN, load_config, run_id
 from monai.transforms import RandGaussianNoise
 
-from tests.helpers import BUNDLES, IDH, STAGE1, STAGE2, TUMOR_TYPE, Counting
+from tests.helpers import BUNDLES, IDH, SMALL, STAGE1, STAGE2, TUMOR_TYPE, Counting, run
 
 GB = 2**30
 
@@ -68,6 +69,30 @@ def test_a_run_called_from_python_is_on_its_own_gpu(monkeypatch):
     config = load_config(BUNDLES / IDH, TRAIN).changed(device=torch.device("cuda:1"))
     assert run_id(Assembly.job)(lambda _: list(current))(config) == [torch.device("cuda:1")]
     assert current == []
+
+
+def test_the_compilers_settings_last_only_for_a_step(tmp_path, monkeypatch):
+    def settings():
+        return torch._dynamo.config.recompile_limit, torch._dynamo.config.suppress_errors
+
+    def note(block, _):
+        in_steps.update([settings()] if block.training else [])
+
+    before, in_steps = settings(), set()
+    monkeypatch.setattr(trainer_module, "can_compile", lambda _: True)
+    monkeypatch.setattr(torch.nn.Module, "compile", lambda block, **_: block.register_forward_pre_hook(note))
+    run(IDH, "training", tmp_path, **SMALL | {"epochs": 1, "compile_from_updates": 0})
+    assert in_steps == {(64, True)}
+    assert settings() == before != (64, True)
+
+
+@pytest.mark.parametrize("chosen", ["tf32", "ieee"])
+def test_convolutions_are_exact_and_a_programs_own_choice_comes_back(request, chosen):
+    request.addfinalizer(lambda: setattr(torch.backends.cudnn, "allow_tf32", True))
+    torch.backends.cudnn.conv.fp32_precision = chosen
+    with devices.exact_convolutions():
+        assert torch.backends.cudnn.conv.fp32_precision != "tf32"
+    assert torch.backends.cudnn.conv.fp32_precision == chosen
 
 
 @pytest.mark.parametrize(("need_gb", "expected"), [(2, 5), (12, 3), (30, 1)])

@@ -61,7 +61,8 @@ def on_device(device: torch.device) -> AbstractContextManager:
 @contextmanager
 def borrowing(device: torch.device) -> Iterator[None]:
     """The span of a run. It seeds torch's generators and tunes cuDNN, and a host program gets its own state back."""
-    tuning, gpus = torch.backends.cudnn.benchmark, [device] if device.type == "cuda" else []
+    tuning, uses_cuda = torch.backends.cudnn.benchmark, device.type == "cuda" or torch.cuda.is_initialized()
+    gpus = range(torch.cuda.device_count() if uses_cuda else 0)  # A seed reaches them all.
     try:
         with on_device(device), torch.random.fork_rng(gpus):
             yield
@@ -80,7 +81,7 @@ def peak_gpu_gb(device: torch.device) -> float | None:
 
 
 def training_precision(name: str, device: torch.device, network: torch.nn.Module) -> torch.dtype:
-    """ "auto" is bf16 where the hardware has it, fp16 on older GPUs, and fp32 on other processors."""
+    """With "auto", it is bf16 where the hardware has it, fp16 on older GPUs, and fp32 on other processors."""
     if choice("precision", name, ["auto", *_PRECISIONS]) != "auto":
         return _PRECISIONS[name]
     device = torch.device(device)
@@ -100,9 +101,11 @@ def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
 @contextmanager
 def exact_convolutions() -> Iterator[None]:
     """cuDNN rounds float32 to 10 bits by default, which would make a GPU's predictions differ from a CPU's."""
-    allowed = torch.backends.cudnn.allow_tf32
+    if torch.backends.cudnn.conv.fp32_precision != "tf32":  # Reading `allow_tf32` fails once a program has set this.
+        yield
+        return
     torch.backends.cudnn.allow_tf32 = False
     try:
         yield
     finally:
-        torch.backends.cudnn.allow_tf32 = allowed
+        torch.backends.cudnn.allow_tf32 = True

@@ -108,8 +108,11 @@ def can_compile(device: torch.device) -> bool:
 
 def compile_blocks(network: nn.Module) -> None:
     """Compile the repeated blocks one by one: blocks of one shape share the work, so it takes seconds, not minutes."""
-    torch._dynamo.config.recompile_limit = 64
-    torch._dynamo.config.suppress_errors = True  # A block that fails to compile runs plainly.
     for module in network.modules():
         if getattr(module, "worth_compiling", False):
             module.compile(dynamic=False, options={"combo_kernels": True})
+
+
+def compiling() -> AbstractContextManager:
+    """Call the blocks within this, as each new shape compiles them. One that fails to compile runs plainly."""
+    return torch._dynamo.config.patch(recompile_limit=64, suppress_errors=True)

@@ -12,7 +12,7 @@ from lesionkit.compute import distributed
 from lesionkit.compute.cpu_kernels import fast_kernels
 from lesionkit.compute.devices import autocast, borrowing, training_precision
 from lesionkit.compute.evaluator import NO_CASES
-from lesionkit.compute.graphs import Graphed, can_capture, can_compile, compile_blocks, uncompiled
+from lesionkit.compute.graphs import Graphed, can_capture, can_compile, compile_blocks, compiling, uncompiled
 from lesionkit.compute.loader import Batch, TrainingLoader
 from lesionkit.errors import UserError
 from lesionkit.files import seed_from
@@ -211,6 +211,7 @@ class FastTrainer(SupervisedTrainer):
         # An epoch's last, short batch has a shape of its own, which is not worth compiling for.
         full = len(labels) >= self.data_loader.batch_size // self.data_loader.ranks
         with (
+            compiling() if self.compiled else nullcontext(),
             nullcontext() if full else uncompiled(),
             autocast(labels.device, self.precision),
             fast_kernels(labels.device),
