@@ -5,6 +5,7 @@ import pytest
 import torch
 from lesionkit.compute.batching import pad_together, plan_epoch
 from lesionkit.compute.devices import autocast, training_precision
+from lesionkit.learners.gradient.metrics import Auc
 from lesionkit.learners.gradient.objectives import match_labels
 from lesionkit.learners.gradient.optimization import WarmupCosine, adam
 from lesionkit.learners.gradient.trainer import LossOfBatch
@@ -83,3 +84,24 @@ def test_the_default_precision_gives_our_convolution_its_true_gradient_at_any_de
             gradients += torch.autograd.grad(conv(planes).float().square().sum(), conv.conv.weight)
     error = (gradients[0] - gradients[1]).norm() / gradients[0].norm()
     assert error == 0 if slices < 4 else 0 < error < 0.02  # Rounding shows that it did run in bf16.
+
+
+def auc_of(logits, labels):
+    metric = Auc()
+    metric.update({"pred": logits, "label": labels})
+    return metric.compute()
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2] * 8, [0, 2, 2] * 8], ids=["all classes", "one is absent"])
+def test_the_validation_auc_is_the_share_of_pairs_in_order(labels):
+    torch.manual_seed(0)
+    logits, labels = torch.randn(8, 3).repeat(3, 1), torch.tensor(labels)  # With ties.
+    logits[::5] += torch.eye(3)[labels[::5]]
+    scores = logits.double().softmax(dim=1)
+    leads = [scores[labels == n, n, None] - scores[labels != n, n] for n in labels.unique()]
+    assert auc_of(logits, labels) == pytest.approx(np.mean([(lead.sign().mean() + 1) / 2 for lead in leads]))
+
+
+def test_the_validation_auc_of_one_class_or_of_a_diverged_network_is_undefined():
+    assert np.isnan(auc_of(torch.eye(2), torch.tensor([1, 1])))
+    assert np.isnan(auc_of(torch.full((2, 2), torch.nan), torch.tensor([0, 1])))

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from ignite.engine import Engine
 from ignite.metrics import Metric
-from scipy.stats import rankdata
 from torch import Tensor
 
 
@@ -29,17 +27,17 @@ class OverLogits(Metric):
 
 
 class Auc(OverLogits):
-    """The mean of each class's AUC against the rest, over the classes that have one. NaN if none has."""
+    """The mean of each class's AUC against the rest, over the classes present. NaN for one class, or a NaN logit."""
 
     def compute(self) -> float:
+        from sklearn.metrics import roc_auc_score
+
         logits, labels = (tensor.cpu() for tensor in self.collected())
-        ranks = rankdata(logits.double().log_softmax(dim=1).numpy(), axis=0)
-        areas = []
-        for number in labels.unique().tolist():
-            positive = labels.numpy() == number
-            if not positive.all():
-                areas.append((ranks[positive, number].mean() - (positive.sum() + 1) / 2) / (~positive).sum())
-        return round(float(np.mean(areas)), 12) if areas else float("nan")  # Rounded, so that ties are ties.
+        scores, present = logits.double().log_softmax(dim=1), labels.unique()
+        if len(present) < 2 or not scores.isfinite().all():
+            return float("nan")
+        area = roc_auc_score((labels[:, None] == present).numpy(), scores[:, present].numpy())
+        return round(float(area), 12)  # So that two epochs with one ranking tie.
 
 
 class Loss(OverLogits):
