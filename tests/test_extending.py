@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections import Counter
 
 import pytest
 from lesionkit import Predictor
@@ -10,7 +9,7 @@ from lesionkit.shipping.pack import pack_bundle
 from lesionkit.spec import covariates
 from lesionkit.spec.kinds import KINDS
 
-from tests.helpers import BUNDLES, IDH, ROOT, SMALL, edited, metrics, record, run, table
+from tests.helpers import IDH, ROOT, SMALL, edited, metrics, record, run, table
 
 
 def example(name):
@@ -45,9 +44,3 @@ def test_an_input_kind_is_one_file_and_one_line(tmp_path, monkeypatch):
         "date",
         pytest.approx(2010.5 + trained.to_numpy().mean(), abs=0.1),
     )
-
-
-def test_no_two_types_share_a_name():
-    files = [*BUNDLES.rglob("*.py"), *(ROOT / "tools").rglob("*.py")]
-    names = Counter(name for file in files for name in re.findall(r"^class (\w+)", file.read_text(), re.M))
-    assert [name for name, count in names.items() if count > 1] == []

@@ -1,5 +1,6 @@
 import ast
 import re
+from collections import Counter
 
 from tests.helpers import BUNDLES, ROOT
 
@@ -23,3 +24,9 @@ def test_imports_follow_the_order_in_the_manual():
         if not part.startswith("__"):
             allowed = ["networks"] if part == "networks" else order[: order.index(part) + 1]
             assert set(imported_parts(file)) <= set(allowed), file
+
+
+def test_no_two_types_share_a_name():
+    files = [*BUNDLES.rglob("*.py"), *(ROOT / "tools").rglob("*.py")]
+    names = Counter(name for file in files for name in re.findall(r"^class (\w+)", file.read_text(), re.M))
+    assert [name for name, count in names.items() if count > 1] == []

@@ -6,6 +6,7 @@ from lesionkit.networks.positions import CenterAndSelect, grid_coordinates
 from lesionkit.networks.varivit import VariViT
 from lesionkit.workflows.entry import load_config
 from monai.networks.utils import copy_model_state
+from scipy import stats
 from torch import nn
 
 from tests.helpers import BUNDLES, IDH, TUMOR_TYPE
@@ -62,3 +63,13 @@ def test_monais_lenient_loader_cannot_leave_weights_random():
     with pytest.raises(ValueError, match="another network or other sizes"):
         copy_model_state(small(mlp_ratio=2), small().state_dict())
     assert copy_model_state(small(), small().state_dict())[2] == []
+
+
+def test_middle_pooling_is_a_gaussian_mean_of_the_patches():
+    network, image = VariViT(2, 1, 8, 2, 24, 0, 2, pooling="middle"), torch.randn(1, 1, 6, 6, 6)
+    gaussian = torch.tensor(stats.norm.pdf([1 / 6, 1 / 2, 5 / 6], 0.5, 0.2)).float()
+    gaussian /= gaussian.sum()
+    patches = network.embed(image, None)[0][0, 1:].view(3, 3, 3, 24)
+    expected = network.norm(torch.einsum("xyzw,x,y,z->w", patches, gaussian, gaussian, gaussian))
+    torch.testing.assert_close(network.forward_features(image)[0], expected)
+    torch.testing.assert_close(torch.jit.script(network)(image), network(image))

@@ -33,8 +33,8 @@ def test_a_stock_bundle_ships_whole(tmp_path, bundle):
         return {
             file.relative_to(folder)
             for part in ("scripts", "configs")
-            for file in (folder / part).rglob("*.[jyp][say]*")
-            if file.suffix != ".pyc"
+            for file in (folder / part).rglob("*")
+            if file.suffix in (".json", ".yaml", ".conf", ".py")
         }
 
     assert files(pack_bundle(bundle, tmp_path)) == files(BUNDLES / bundle)

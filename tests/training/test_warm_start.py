@@ -16,7 +16,6 @@ from lesionkit.shipping.pack import pack_bundle
 from lesionkit.workflows.sources import is_outside
 from monai.networks.nets import ResNet
 from safetensors.torch import save_file
-from scipy import stats
 from torch import nn
 from torch.nn import functional
 
@@ -158,16 +157,6 @@ def test_a_resnet_starts_warm_with_covariates(tmp_path):
     settings = {"manifest": manifest, "covariates": ["age"], "initial_model": file, "epochs": 1, "learning_rate": 1e-9}
     tuned = weights(run(IDH, "training", tmp_path, ["resnet18"], **SMALL | settings))
     torch.testing.assert_close(tuned["network.layer4.1.conv2.weight"].sum(dim=-1), state["layer4.1.conv2.weight"])
-
-
-def test_middle_pooling_is_a_gaussian_mean_of_the_patches():
-    network, image = VariViT(2, 1, 8, 2, 24, 0, 2, pooling="middle"), torch.randn(1, 1, 6, 6, 6)
-    gaussian = torch.tensor(stats.norm.pdf([1 / 6, 1 / 2, 5 / 6], 0.5, 0.2)).float()
-    gaussian /= gaussian.sum()
-    patches = network.embed(image, None)[0][0, 1:].view(3, 3, 3, 24)
-    expected = network.norm(torch.einsum("xyzw,x,y,z->w", patches, gaussian, gaussian, gaussian))
-    torch.testing.assert_close(network.forward_features(image)[0], expected)
-    torch.testing.assert_close(torch.jit.script(network)(image), network(image))
 
 
 def test_weights_from_the_hub_are_those_of_their_file(tmp_path, monkeypatch):
