@@ -173,11 +173,8 @@ def read_study(marker: Path) -> dict[str, Any] | None:
 def find_model(model_dir: str | Path, members: str = "auto", bundle: str | None = None) -> TrainedModel:
     """The "single" model in `model_dir`, its "folds", whichever finished "latest", or ("auto") the only one there."""
     folder = Path(model_dir)
-    study = (
-        None
-        if choice("members", members, ["auto", "single", "folds", "latest"]) == "single"
-        else read_study(folder / ENSEMBLE)
-    )
+    choice("members", members, ["auto", "single", "folds", "latest"])
+    study = None if members == "single" else read_study(folder / ENSEMBLE)
     finished = study and study["finished_at"]
     if members in ("auto", "latest") and not (folder / RECORD).is_file():
         members = "folds" if study else "single"

@@ -31,9 +31,8 @@ def ddn_examples(
         fooled = (logits.argmax(dim=1) != labels).view_as(radius)
         better = fooled & (_length(change) < smallest)
         best, smallest = torch.where(better, tried.detach(), best), torch.where(better, _length(change), smallest)
-        change = change + norm * (0.01 + 0.99 * (1 + math.cos(math.pi * step / steps)) / 2) * gradient / _length(
-            gradient
-        )
+        stride = norm * (0.01 + 0.99 * (1 + math.cos(math.pi * step / steps)) / 2)  # Falls to a hundredth.
+        change = change + stride * gradient / _length(gradient)
         radius = radius * torch.where(fooled, 1 - adjustment, 1 + adjustment)
         change = (images + change * radius / _length(change)).clamp(0, 1) - images
     return torch.where(smallest.isfinite(), best, images + change)

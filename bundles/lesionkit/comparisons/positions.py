@@ -55,9 +55,8 @@ class RelativePositions(nn.Module):
         """(batch, heads, patches, patches). The table is resized so that its ends are a crop's largest offsets."""
         count = 2 * self.reach + 1
         offsets = torch.arange(count, device=grids.device) - self.reach
-        x, y, z = linear_weights(offsets * self.reach / (grids[..., None] - 1).clamp_min(1) + self.reach, count).unbind(
-            1
-        )
+        in_table = offsets * self.reach / (grids[..., None] - 1).clamp_min(1) + self.reach
+        x, y, z = linear_weights(in_table, count).unbind(1)
         resized = along_axes(self.table.expand(grids.shape[0], -1, -1, -1, -1), x, y, z).flatten(2)
         steps = coordinates[:, None] - coordinates + self.reach
         index = ((steps[..., 0] * count + steps[..., 1]) * count + steps[..., 2]).flatten()

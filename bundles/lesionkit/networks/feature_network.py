@@ -53,8 +53,7 @@ class FeatureNetwork(Classifier, MapsAttention):
         measured = measurements_in(image, self.measurements)
         if self.encoder is not None:
             pictures, lesion = pictures_in(image)
-            absent = pictures.flatten(2).amax(dim=2, keepdim=True) <= 0
-            encoded = self.encoder(pictures, lesion).masked_fill(absent, float("nan"))
+            encoded = self.encoder(pictures, lesion).masked_fill(_absent(pictures), float("nan"))
             measured = torch.cat([measured, encoded.flatten(1)], dim=1)
         return measured
 
@@ -89,9 +88,14 @@ class FeatureNetwork(Classifier, MapsAttention):
         center, scale = (one[own].view(sequences, 1, -1) for one in (self.center, self.scale))
         scores = (self.encoder.patch_features(pictures) - center) / scale
         moved = torch.einsum("bspf,csf->bspc", scores, self._leads()[:, own].unflatten(1, (sequences, -1))).norm(dim=3)
-        present = pictures.flatten(2).amax(dim=2, keepdim=True) > 0
+        present = ~_absent(pictures)
         across = self.encoder.side // self.encoder.patch
         return _as_crop((moved * present * self.encoder.shares(lesion)[:, None]).unflatten(2, (SLICES, across, across)))
+
+
+def _absent(pictures: Tensor) -> Tensor:
+    """(batch, sequences, 1): whether a case lacks that sequence."""
+    return pictures.flatten(2).amax(dim=2, keepdim=True) <= 0
 
 
 def _as_crop(pictures: Tensor) -> Tensor:

@@ -22,6 +22,7 @@ class CovariateEncoder(nn.Module):
 
     def __init__(self, levels: Sequence[Sequence[int] | None]) -> None:
         super().__init__()
+        # A feature is a column and a level. A quantity's level is -1, and -2 matches no cell.
         features = [
             (column, level) for column, own in enumerate(levels) for level in (own or [-1 if own is None else -2])
         ]
@@ -37,7 +38,7 @@ class CovariateEncoder(nn.Module):
         """Quantities as they are, and 0 or 1 for each category. What is not known is NaN."""
         given = covariates.float().index_select(1, self.columns)
         quantity, hot = self.levels == -1, (given == self.levels).float()
-        known = (quantity & (given == given)) | (~quantity & (hot @ self.siblings > 0))
+        known = (quantity & ~given.isnan()) | (~quantity & (hot @ self.siblings > 0))
         return torch.where(quantity, given, hot).masked_fill(~known, float("nan"))
 
     def fit(self, training_covariates: Tensor) -> None:

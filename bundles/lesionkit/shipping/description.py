@@ -51,7 +51,7 @@ class ModelInput:
         if isinstance(crop, CropForFeaturesd):
             words = "three axial slices through the lesion, between three of its mask and three of its measurements"
             return cls(crop.keys, [feature_input.SHAPE], words, "`mask`" if crop.from_masks else _MASK_OR_POINT)
-        raise UserError("To be packed, a model's preprocessing needs the brain or the prostate crop, or a subclass.")
+        raise UserError("To be packed, a model's preprocessing needs one of lesionkit's crops, or a subclass.")
 
     def examples(self, declaration: Declaration) -> list[dict[str, Tensor]]:
         """The network's inputs by name, for each crop size."""

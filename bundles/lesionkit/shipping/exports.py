@@ -20,7 +20,7 @@ from torch import Tensor
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def without_chatter() -> Iterator[None]:
     """MONAI's tools log all their arguments, and the tracer warns of every check on a shape."""
     disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)
@@ -37,7 +37,7 @@ def _arguments(bundle: Path) -> dict[str, Any]:
         "net_id": "network_def",
         "bundle_root": str(bundle),
         "ckpt_file": str(bundle / "models" / WEIGHTS),
-        "config_file": str(bundle / "configs" / "inference.json"),
+        "config_file": str(bundle / "configs" / INFERENCE),
         "meta_file": str(bundle / "configs" / "metadata.json"),
     }
 
@@ -46,7 +46,7 @@ def example_inputs(model: TrainedModel) -> list[dict[str, Tensor]]:
     return ModelInput.of(model).examples(model.declaration)
 
 
-@quietly()
+@without_chatter()
 def export_torchscript(bundle: Path, path: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         exported = Path(scratch) / path.name  # The name is stored inside, and MONAI Deploy looks for it.
@@ -57,7 +57,7 @@ def export_torchscript(bundle: Path, path: Path) -> None:
                     target.writestr(entry.filename, source.read(entry))
 
 
-@quietly()
+@without_chatter()
 def export_onnx(bundle: Path, path: Path) -> None:
     """One file for all crop sizes, with the inputs `image` and any `covariates`, and the output `pred`."""
     model = find_model(bundle / "models", "single")

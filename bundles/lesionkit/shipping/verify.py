@@ -16,7 +16,7 @@ from lesionkit.errors import UserError, user_message
 from lesionkit.files import read_json, sha256
 from lesionkit.imaging.cache import default_cache_dir
 from lesionkit.shipping.contents import require_publishable
-from lesionkit.shipping.exports import example_inputs, export_onnx, export_torchscript, quietly
+from lesionkit.shipping.exports import example_inputs, export_onnx, export_torchscript, without_chatter
 from lesionkit.spec.storage import ONNX, TORCHSCRIPT
 from lesionkit.workflows.entry import INFERENCE, TRAIN, load_config
 from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
@@ -116,21 +116,14 @@ def verify_bundle(bundle: Path, schema: Path | None = None) -> None:
             raise UserError(f"{path} does not exist.")
     if (bundle / "lesionkit").is_dir() and Path(lesionkit.__file__).resolve().parent != bundle / "lesionkit":
         # The bundle's own copy of the library is the one that its users will run.
-        command = [
-            sys.executable,
-            "-B",
-            "-m",
-            "lesionkit",
-            "verify",
-            ".",
-            *(["--schema", str(schema)] if schema else []),
-        ]
+        options = ["--schema", str(schema)] if schema else []
+        command = [sys.executable, "-B", "-m", "lesionkit", "verify", ".", *options]
         if not (status := subprocess.run(command, cwd=bundle, check=False).returncode):
             _require_nothing_else(bundle)  # Its own library may be one that does not look.
         raise SystemExit(status)
     make_importable(bundle)
     failed = []
-    with tempfile.TemporaryDirectory() as scratch, torch.no_grad(), quietly():
+    with tempfile.TemporaryDirectory() as scratch, torch.no_grad(), without_chatter():
         checks = Checks(bundle, schema, Path(scratch))
         for name in ("files", "changelog", "schema", "shapes", "properties", "torchscript", "onnx"):
             try:

@@ -21,7 +21,7 @@ _PROGRAM_GB = 1.0
 _TOO_LONG_SECONDS = 2 * 3600
 
 
-def in_words(seconds: float) -> str:
+def duration_in_words(seconds: float) -> str:
     for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
@@ -68,7 +68,9 @@ def announce(job: TrainingJob, cases: Sequence[Case], models: int, share: float)
             return
         # A GPU is timed without its graphs and its compiled blocks.
         about = "about" if on_cpu and distributed.size() == 1 else "at most about"
-        logger.info("The whole run takes %s %s, and %.0f GB of memory.", about, in_words(cost.seconds), cost.gb)
+        logger.info(
+            "The whole run takes %s %s, and %.0f GB of memory.", about, duration_in_words(cost.seconds), cost.gb
+        )
         if on_cpu and cost.seconds > _TOO_LONG_SECONDS:
             logger.warning(
                 "That is long. The classifiers' run id auto gives the best model that fits --minutes, on a CPU too."

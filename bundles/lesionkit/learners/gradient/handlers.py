@@ -5,10 +5,10 @@ import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median_low
 
 from ignite.engine import Events
 from lesionkit.cohort.folds import patient_counts
-from lesionkit.compute import distributed
 from lesionkit.compute.evaluator import CropEvaluator
 from lesionkit.learners.gradient.trainer import FastTrainer
 from tqdm import tqdm
@@ -17,10 +17,6 @@ logger = logging.getLogger(__name__)
 
 PATIENTS_TO_CHOOSE_BY = 5
 _SILENCE_SECONDS = 30
-
-
-def _speaks(trainer: FastTrainer) -> bool:
-    return not trainer.data_parallel or distributed.rank() == 0
 
 
 class Validate:
@@ -93,7 +89,7 @@ class ShowProgress:
     def _start(self, trainer: FastTrainer) -> None:
         self._clock = self._spoke = time.perf_counter()
         self._updates = 0
-        hidden = None if _speaks(trainer) else True  # None hides the bar where the output is not a terminal.
+        hidden = None if trainer.leads else True  # None hides the bar where the output is not a terminal.
         self._bar = tqdm(
             desc=self.name,
             total=trainer.updates,
@@ -105,7 +101,7 @@ class ShowProgress:
     def _tick(self, trainer: FastTrainer) -> None:
         self._bar.update()
         self._updates += 1
-        if (now := time.perf_counter()) > self._spoke + _SILENCE_SECONDS and self._bar.disable and _speaks(trainer):
+        if (now := time.perf_counter()) > self._spoke + _SILENCE_SECONDS and self._bar.disable and trainer.leads:
             self._spoke, length = now, len(trainer.data_loader)
             left = self._left(trainer, (now - self._clock) / self._updates * length, 1 - self._updates / length)
             place = (trainer.state.epoch, trainer.state.max_epochs, self._updates, length)
@@ -124,12 +120,12 @@ class ShowProgress:
         now = time.perf_counter()
         record["seconds"], self._clock = now - self._clock, now
         self._spoke, self._updates = now, 0
-        usual = sorted(past["seconds"] for past in trainer.history[-5:])[(len(trainer.history[-5:]) - 1) // 2]
+        usual = median_low(past["seconds"] for past in trainer.history[-5:])
         rate = len(trainer.data_loader.dataset) / record["seconds"]
         figures = "  ".join(
             f"{name} {value:.4g}" for name, value in record.items() if name.startswith(("train", "val"))
         )
-        if _speaks(trainer):
+        if trainer.leads:
             with tqdm.external_write_mode():
                 logger.info(
                     "%sEpoch %d/%d  %s  %s crops/s  %s left",
@@ -147,7 +143,7 @@ class LogToTensorBoard:
         self.log_dir = log_dir
 
     def attach(self, trainer: FastTrainer) -> None:
-        if _speaks(trainer):
+        if trainer.leads:
             trainer.add_event_handler(Events.STARTED, self._open)
             trainer.add_event_handler(Events.EPOCH_COMPLETED, self._log)
             trainer.add_event_handler(Events.COMPLETED, self._close)

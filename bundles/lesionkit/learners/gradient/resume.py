@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from ignite.engine import Events
-from lesionkit.compute import distributed
 from lesionkit.errors import Damaged, UserError
 from lesionkit.files import replacing
 from lesionkit.learners.gradient.handlers import diverged
@@ -27,7 +26,7 @@ class SaveResumeState:
         self.path, self.seconds = Path(folder) / RESUME_FILE, seconds
 
     def attach(self, trainer: FastTrainer) -> None:
-        if not trainer.data_parallel or distributed.rank() == 0:
+        if trainer.leads:
             self._saved = time.monotonic()
             trainer.add_event_handler(Events.EPOCH_COMPLETED, self)
 

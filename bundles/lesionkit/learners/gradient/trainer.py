@@ -87,15 +87,16 @@ class FastTrainer(SupervisedTrainer):
         self.grad_scaler = torch.amp.GradScaler(device.type, enabled=self.precision == torch.float16)
         self.full_rates = [float(group["lr"]) for group in optimizer.param_groups]
         self.first_update, self.updates = 0, max_epochs * len(train_data_loader)
-        self._ready = False
+        self._ready = self._done = False
         self._stream: torch.cuda.Stream | None = None
         self.history: list[dict[str, float]] = []
         self.best: dict[str, float] = {}
         self.best_weights: dict[str, Tensor] = {}
         self._losses: list[Tensor] = []
         self._loss: nn.Module = LossOfBatch(network, self.inferer, loss_function, objective)
-        self._share = 1.0
-        self.sharing, self.pretraining_seconds = 1, 0.0
+        self._loss_share = self._rate_share = 1.0
+        self.pretraining_seconds = 0.0
+        self.sharing = 1  # How many trainings have the GPU, with this one.
         self._sharings: list[int] = []
         self.run_key: str | None = None
         self.too_few_to_choose, self.later_models = False, 0
@@ -113,6 +114,11 @@ class FastTrainer(SupervisedTrainer):
     def seconds(self) -> float:
         """The time spent training, counting only its own part of a shared GPU's."""
         return self.pretraining_seconds + sum(one.get("seconds", 0) / one.get("sharing", 1) for one in self.history)
+
+    @property
+    def leads(self) -> bool:
+        """Of the ranks that train one model, the first alone logs and saves."""
+        return not self.data_parallel or distributed.rank() == 0
 
     def run(self) -> None:  # type: ignore[override]
         with borrowing(self.state.device):
@@ -188,13 +194,13 @@ class FastTrainer(SupervisedTrainer):
         self.network.train()
 
     def _iteration(self, engine: Engine, batch: Batch) -> list[dict[str, Tensor]]:  # type: ignore[override]
-        self.rate_share = self.schedule(self.state.iteration - 1 - self.first_update, self.updates)
+        self._rate_share = self.schedule(self.state.iteration - 1 - self.first_update, self.updates)
         for group, rate in zip(self.optimizer.param_groups, self.full_rates, strict=True):
             if isinstance(group["lr"], Tensor):
-                group["lr"].fill_(rate * self.rate_share)
+                group["lr"].fill_(rate * self._rate_share)
             else:
-                group["lr"] = rate * self.rate_share
-        self._share = batch.share
+                group["lr"] = rate * self._rate_share
+        self._loss_share = batch.share
         loss = self.update(batch)
         self._losses.append(loss)
         self._sharings.append(self.sharing)
@@ -217,7 +223,7 @@ class FastTrainer(SupervisedTrainer):
             fast_kernels(labels.device),
         ):
             loss = self._loss(images, labels, sides, covariates)
-        self.grad_scaler.scale(loss * self._share if self.data_parallel else loss).backward()
+        self.grad_scaler.scale(loss * self._loss_share if self.data_parallel else loss).backward()
         self.grad_scaler.step(self.optimizer)
         self.grad_scaler.update()
         self.optimizer.zero_grad(set_to_none=True)
@@ -227,7 +233,7 @@ class FastTrainer(SupervisedTrainer):
         loss = torch.stack(self._losses).mean()
         self._losses.clear()
         mean = distributed.total(loss) / distributed.size() if self.data_parallel else loss
-        rate = self.full_rates[0] * self.rate_share
+        rate = self.full_rates[0] * self._rate_share
         self.history.append({"epoch": self.state.epoch, "train_loss": mean.item(), "learning_rate": rate})
         if (sharing := fmean(self._sharings)) > 1:
             self.history[-1]["sharing"] = sharing

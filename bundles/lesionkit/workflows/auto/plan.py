@@ -17,7 +17,7 @@ from lesionkit.spec.storage import ENSEMBLE, typed
 from lesionkit.workflows.assembly import Assembly
 from lesionkit.workflows.auto.candidates import NetworkSize, network_stages
 from lesionkit.workflows.config import Config
-from lesionkit.workflows.forecast import forecast, in_words
+from lesionkit.workflows.forecast import duration_in_words, forecast
 from lesionkit.workflows.job import TrainingJob
 from lesionkit.workflows.recipe import result_settings, swapped_components
 from lesionkit.workflows.splits import fold_count
@@ -76,7 +76,7 @@ def _new_plan(config: Config, job: TrainingJob, cases: Sequence[Case], seconds: 
 
     features = seconds_of(job)
     finishing = 20 + 0.3 * len(cases)  # Choosing, preparing both crops as one, and the report.
-    alone = AutoPlan(asked, f"features, in about {in_words(features)}.", finishing)
+    alone = AutoPlan(asked, f"features, in about {duration_in_words(features)}.", finishing)
     counts = patient_counts(cases)
     if not isinstance(config["learner"], GradientLearner):
         return alone
@@ -92,8 +92,10 @@ def _new_plan(config: Config, job: TrainingJob, cases: Sequence[Case], seconds: 
         if (share := min(room / max(whole, 1), 1)) >= _LEAST_SHARE_OF_EPOCHS:
             epochs = {stage: max(int(own["epochs"] * share), 1) for stage, own in stages.items()}
             first = f", after {epochs['stage1']} of its stage 1" if "stage1" in epochs else ""
-            total = in_words(features + whole * share + finishing)
+            total = duration_in_words(features + whole * share + finishing)
             text = f"features, and {name} for {epochs['network']} epochs{first}, in about {total}.{notes}"
             return replace(alone, text=text, network=replace(size, epochs=epochs))
-        notes += f" {name.capitalize()}{'' if size.tiny else ' at its full size'} would take {in_words(whole)}."
+        notes += (
+            f" {name.capitalize()}{'' if size.tiny else ' at its full size'} would take {duration_in_words(whole)}."
+        )
     return replace(alone, text=alone.text + (notes or " That leaves no time for a network."))
