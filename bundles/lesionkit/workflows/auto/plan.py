@@ -95,7 +95,6 @@ def _new_plan(config: Config, job: TrainingJob, cases: Sequence[Case], seconds: 
             total = duration_in_words(features + whole * share + finishing)
             text = f"features, and {name} for {epochs['network']} epochs{first}, in about {total}.{notes}"
             return replace(alone, text=text, network=replace(size, epochs=epochs))
-        notes += (
-            f" {name.capitalize()}{'' if size.tiny else ' at its full size'} would take {duration_in_words(whole)}."
-        )
+        which = name.capitalize() + ("" if size.tiny else " at its full size")
+        notes += f" {which} would take {duration_in_words(whole)}."
     return replace(alone, text=alone.text + (notes or " That leaves no time for a network."))
