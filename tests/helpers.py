@@ -166,11 +166,15 @@ def probabilities(folder):
     return table(folder / "eval/predictions.csv").set_index("case_id").filter(regex="^p_")
 
 
-class Counting:
-    """An augmentation with a side effect on the host, which a replayed graph would not repeat."""
+class NumpyGamma:
+    """An augmentation that draws and counts on the host, neither of which a replayed graph would repeat."""
 
     crops = 0
 
+    def __init__(self):
+        self.generator = np.random.default_rng(0)
+        NumpyGamma.crops = 0  # The forecast of a run's length had one of its own.
+
     def __call__(self, images):
-        Counting.crops += len(images)
-        return images
+        NumpyGamma.crops += len(images)
+        return images ** self.generator.uniform(0.5, 2)

@@ -17,7 +17,7 @@ from lesionkit.workflows.assembly import Assembly
 from lesionkit.workflows.entry import TRAIN, load_config, run_id
 from monai.transforms import RandGaussianNoise
 
-from tests.helpers import BUNDLES, IDH, SMALL, STAGE1, STAGE2, TUMOR_TYPE, Counting, run
+from tests.helpers import BUNDLES, IDH, SMALL, STAGE1, STAGE2, TUMOR_TYPE, NumpyGamma, run
 
 GB = 2**30
 
@@ -33,10 +33,10 @@ def test_a_swapped_part_is_not_captured_unless_it_says_so():
     class Derived(AugmentBrain):
         pass
 
-    class Declared(Counting):
+    class Declared(NumpyGamma):
         capturable = True
 
-    assert not any(map(can_capture, (RandGaussianNoise(), Counting(), Derived(), lambda images: images)))
+    assert not any(map(can_capture, (RandGaussianNoise(), NumpyGamma(), Derived(), lambda images: images)))
     assert can_capture(Declared(), None)
 
 
