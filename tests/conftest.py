@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -25,6 +26,10 @@ torch.set_num_threads(1)
 
 def pytest_configure():
     reuse_freed_memory()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each full collection would spend its time on what was imported.
 
 
 def pytest_runtest_setup(item):

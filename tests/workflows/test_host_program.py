@@ -12,11 +12,11 @@ from tests.helpers import IDH, SMALL, run
 def test_a_run_leaves_the_allocator_the_collector_and_the_random_state_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(process, "reuse_freed_memory", None)
     process.tune_if_ours.cache_clear()
-    state, frozen = torch.get_rng_state(), gc.get_freeze_count()
+    monkeypatch.setattr(gc, "freeze", None)
+    state = torch.get_rng_state()
     run(IDH, "training", tmp_path, **SMALL | {"epochs": 1})
     Predictor(IDH, model_dir=tmp_path / "models")
     assert torch.equal(torch.get_rng_state(), state)
-    assert gc.get_freeze_count() == frozen
 
 
 def test_the_cache_loses_what_was_used_least_recently_and_nothing_else(tmp_path):
