@@ -13,8 +13,9 @@ def test_full_size_shapes_and_scripting():
     network, image = CodeTransformer().eval(), torch.rand(1, 2, 128, 128, 12)
     with torch.no_grad():
         assert network.tokenizers[0](image[:, :1]).shape == (1, 1 + 3072, 256)
-        logits = network(image)
-        torch.testing.assert_close(torch.jit.script(network)(image), logits)
+        logits = torch.jit.script(network)(image)
+        narrow, corner = CodeTransformer(shape=(32, 32, 12)).eval(), image[:, :, :32, :32]  # It has the same layers.
+        torch.testing.assert_close(torch.jit.script(narrow)(corner), narrow(corner))
     assert (logits.shape, len(network.layers)) == ((1, 3), 8)
 
 

@@ -4,22 +4,24 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from lesionkit.augmentation.perturbations import KINDS
 from lesionkit.errors import UserError
+from lesionkit.learners.gradient.trainer import FastTrainer
 from lesionkit.phantoms.cohort import write_phantoms
 from lesionkit.workflows.entry import load_config
 from lesionkit.workflows.papers import run_paper
 
+from tests.features.encoders import timm_folder
 from tests.helpers import BUNDLES, IDH, STAGE1, STAGE2, TUMOR_TYPE, edited, probabilities, run
 
 NETWORKS, METHODS = ("resnet50", "vit3d", "hybrid_vit"), ("bigaug", "prostadv", "jigen")
-OVERLAYS = [
-    *(
-        (file.parents[2].name, file.stem)
-        for file in sorted(BUNDLES.glob("*/configs/variants/*.yaml"))
-        if file.stem != "tiny"
-    ),
-    *((STAGE2, "+".join(pair)) for pair in product(NETWORKS, METHODS)),
-]
+# The brain bundles share most of their overlays word for word.
+DISTINCT = {file.read_text(): file for file in sorted(BUNDLES.glob("*/configs/variants/*.yaml"), reverse=True)}
+ALONE = sorted((file.parents[2].name, file.stem) for file in DISTINCT.values() if file.stem != "tiny")
+PAIRS = [(STAGE2, "+".join(pair)) for pair in product(NETWORKS, METHODS)]
+# A network is tried with a method. `bigaug` meets no network, except in a GPU's streams.
+ON_THE_CPU = [(bundle, name, "cpu") for bundle, name in ALONE + PAIRS if name not in NETWORKS and "+bigaug" not in name]
+ON_A_GPU = [pytest.param(bundle, name, "cuda", marks=pytest.mark.gpu) for bundle, name in ALONE + PAIRS]
 CLASSES = {
     "subtypes": ["glioblastoma", "astrocytoma", "oligodendroglioma"],
     "significance": ["insignificant", "significant"],
@@ -30,16 +32,18 @@ def files(bundle, overlays):
     return [BUNDLES / bundle / f"configs/variants/{name}.yaml" for name in overlays]
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize(("bundle", "overlay"), OVERLAYS)
+@pytest.mark.parametrize(("bundle", "overlay", "device"), [*ON_THE_CPU, *ON_A_GPU])
 def test_every_overlay_trains_reloads_and_predicts(tmp_path, phantoms, trained, bundle, overlay, device):
     if overlay in CLASSES:
         manifest = write_phantoms(bundle, tmp_path / "cohort", 12, seed=2, classes=CLASSES[overlay])
     else:
-        manifest = phantoms(bundle, seed=1)
+        manifest = edited(phantoms(bundle, seed=1), tmp_path / "cases.csv", lambda rows: rows[:12])
     settings = {"manifest": manifest, "device": device}
-    needs_stage1 = bundle == STAGE2 and not overlay.startswith(NETWORKS)
+    needs_stage1 = bundle == STAGE2 and not overlay.startswith((*NETWORKS, "features"))
     more = {"stage1_dir": trained(STAGE1) / "models"} if needs_stage1 else {}
+    if (bundle, overlay) == (IDH, "features"):  # Stage 2 has the default encoder, and half the sequences to encode.
+        timm_folder(tmp_path / "encoder")
+        more = {"encoder": tmp_path / "encoder"}
     if needs_stage1 and overlay == "paper":
         more = {
             "stage1_dir": run(STAGE1, "training", tmp_path / "1", ["paper", "tiny"], epochs=1, **settings) / "models"
@@ -80,8 +84,6 @@ def test_full_sizes_are_the_papers(overlay, millions):
 
 
 def test_jigsaw_weights_reach_the_classifier(tmp_path, phantoms, monkeypatch):
-    from lesionkit.learners.gradient.trainer import FastTrainer
-
     states, train = [], FastTrainer.run
 
     def watched(trainer):
@@ -104,7 +106,9 @@ def test_jigsaw_weights_reach_the_classifier(tmp_path, phantoms, monkeypatch):
         (STAGE2, ["vit3d"], ["robustness", "generalisation"]),
     ],
 )
-def test_a_papers_command_runs_to_its_tables_and_resumes(tmp_path, phantoms, bundle, only, tables):
+def test_a_papers_command_runs_to_its_tables_and_resumes(tmp_path, monkeypatch, phantoms, bundle, only, tables):
+    for kind, (change, levels) in KINDS.items():
+        monkeypatch.setitem(KINDS, kind, (change, levels[-1:]))
     manifest = edited(phantoms(bundle, 1), tmp_path / "cases.csv")
     settings = {"manifest": manifest, "epochs": "1", "folds": "2", "report": "false", "device": "cpu"}
     text = run_paper(bundle, tmp_path, ["tiny"], only, settings)

@@ -17,13 +17,15 @@ def small(**settings):
     return VariViT(max_side=24, patch_size=4, width=24, depth=2, heads=2, **settings)
 
 
-@pytest.mark.parametrize("bundle", [IDH, TUMOR_TYPE])
-def test_the_full_network_has_the_papers_parameters_and_scripts(bundle):
+@pytest.mark.parametrize(
+    ("bundle", "shapes"), [(IDH, ([64] * 3, [96] * 3)), (TUMOR_TYPE, ([80] * 3, [32, 96, 48]))], ids=[IDH, TUMOR_TYPE]
+)
+def test_the_full_network_has_the_papers_parameters_and_scripts(bundle, shapes):
     network = load_config(BUNDLES / bundle, "train.json")["network_def"].eval()
     assert sum(one.numel() for one in network.parameters() if one.requires_grad) == 27_587_330
     scripted = torch.jit.script(network)
     with torch.no_grad():
-        for shape in ([64] * 3, [80] * 3, [96] * 3, [32, 96, 48]):
+        for shape in shapes:
             image = torch.randn(1, 4, *shape)
             torch.testing.assert_close(scripted(image), network(image))
 

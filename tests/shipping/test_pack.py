@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import sys
 import zipfile
 
@@ -75,9 +76,12 @@ def test_every_interface_gives_the_runners_probabilities(tmp_path, packed, train
         np.testing.assert_allclose(found, expected, atol=1e-4, err_msg=interface)
 
 
-def test_the_full_size_network_trains_on_real_scans_and_agrees_in_every_interface(tmp_path):
+def test_the_full_size_network_trains_on_real_scans_and_agrees_in_every_interface(tmp_path, monkeypatch):
+    archive = shutil.make_archive  # Three files of these weights take long to deflate, and nothing here reads the zip.
+    monkeypatch.setattr(shutil, "make_archive", lambda name, _, *contents: archive(name, "tar", *contents))
     manifest = edited(sample_data("brain/idh.csv"), tmp_path / "cases.csv")
     run(IDH, "training", tmp_path, [], manifest=manifest, folds=3, epochs=1)
+    manifest = edited(manifest, tmp_path / "three.csv", lambda rows: rows[:3])
     expected = probabilities(run(IDH, "inference", tmp_path, manifest=manifest))
     folder = pack_bundle(IDH, tmp_path / "packed", tmp_path / "models", onnx=True)
     for interface, found in through_every_interface(folder, manifest, "train").items():
@@ -109,11 +113,18 @@ def test_the_model_card_and_configs_are_those_of_the_run(packed, trained):
     assert json.loads((folder / "configs/train.json").read_text())["channels"] == [8, 16, 32]
 
 
-@pytest.mark.parametrize("name", [IDH, STAGE1, STAGE2])
-def test_a_packed_bundle_passes_the_zoos_checks(packed, capfd, name):
+def test_a_packed_bundle_passes_the_zoos_checks_with_its_own_library(packed, capfd):
     with pytest.raises(SystemExit) as stopped:
-        verify_bundle(packed(name), sample_data("meta_schema_20240725.json"))
+        verify_bundle(packed(STAGE2), sample_data("meta_schema_20240725.json"))
     assert (stopped.value.code, capfd.readouterr().out.count("ok       ")) == (0, 7)
+
+
+@pytest.mark.parametrize("name", [IDH, STAGE1])
+def test_the_other_networks_pass_them_too(packed, monkeypatch, capsys, name):
+    folder = packed(name).resolve()
+    monkeypatch.setattr("lesionkit.__file__", str(folder / "lesionkit/__init__.py"))  # So it starts no new process.
+    verify_bundle(folder, sample_data("meta_schema_20240725.json"))
+    assert capsys.readouterr().out.count("ok       ") == 7
 
 
 def test_verify_fails_a_bundle_with_no_weights(tmp_path, capfd):
