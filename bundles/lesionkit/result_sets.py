@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -22,11 +23,18 @@ def holding(targets: Iterable[Path], inputs: Iterable[Path]) -> dict[Path, Path]
     """Those of `targets` that are one of `inputs` or hold one, under any name or link, each with that input."""
     existing = {_identity(target): target for target in targets if target.exists()}
     in_folders = any(target.is_dir() for target in existing.values())
-    found = {}
+
+    @cache  # Thousands of inputs share their folders.
+    def around(folder: Path) -> set[tuple[int, int] | None]:
+        return {_identity(folder)} | (around(folder.parent) if folder.parent != folder else set())
+
+    real, found = cache(Path.resolve), {}
     for path in inputs if existing else ():
-        for place in (path, *path.parents, *path.resolve().parents) if in_folders else (path,):
-            if target := existing.get(_identity(place)):
-                found[target] = path
+        places = {_identity(path)}
+        if in_folders:
+            behind_links = path.resolve().parent if path.is_symlink() else real(path.parent)
+            places |= around(path.parent) | around(behind_links)
+        found |= {existing[place]: path for place in places & existing.keys()}
     return found
 
 

@@ -133,9 +133,10 @@ def _auto(study: Study) -> str:
         alone = "The automatic choice of model had only the linear model as a candidate, so nothing was selected."
         return alone if "auto" in study.metrics else ""
     return paragraph(
-        "The linear model and a network were both candidates. In each fold, both were fitted without a validation set "
-        "of patients from outside the test. The network got half or all of the weight only if that lowered those "
-        "patients' Brier score (one-sided paired t test, P < .025). The linear model was then fitted again with them.",
+        "The linear model and a network were both candidates. In each fold, they were compared on the network's "
+        "validation patients, to whom neither had been fitted. The network got half or all of the weight only if that "
+        "lowered those patients' Brier score (one-sided paired t test, P < .025). The linear model was then fitted "
+        "again, to all patients outside the test fold.",
         "The network got no weight in any fold, so the results are those of the linear model."
         if shares and not any(shares.values())
         else "",
