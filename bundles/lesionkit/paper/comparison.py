@@ -1,66 +1,41 @@
 """`paper/` for `lesionkit compare`."""
 
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path, PureWindowsPath
-from typing import Any
+from pathlib import Path
 
-import numpy as np
-import pandas as pd
-from lesionkit.evaluation.intervals import around, patient_numbers
-from lesionkit.evaluation.outcomes import Outcomes, scored_classes
-from lesionkit.evaluation.reliability import calibration_line
-from lesionkit.evaluation.scores import auc_intervals, plain_auc
+from lesionkit.evaluation.comparison import Entrant
 from lesionkit.files import write_csv
 from lesionkit.paper import FOLDER, SCORE_TABLE
 from lesionkit.paper.anonymity import Identifiers
 from lesionkit.paper.figures import Predictor, write_curves
-from lesionkit.paper.score_table import as_table, difference, score_row
+from lesionkit.paper.score_table import Row, as_table, difference, score_row
+from lesionkit.report.comparison import Comparison
+from lesionkit.report.headline import Scores
 
 
-def write_comparison(
-    folder: Path,
-    classes: Sequence[str],
-    tables: Mapping[str, pd.DataFrame],
-    versus: Mapping[str, Mapping[str, Any]],
-    probabilistic: Collection[str],
-) -> None:
-    """`tables` are of the shared cases, and the reference comes first. `versus` compares each other one with it."""
-    rows, by_class, predictors = [], [], []
-    for (key, table), name in zip(tables.items(), _public_names(tables), strict=True):
-        scores = _scores(table, classes, key in probabilistic)
-        note = {} if key in probabilistic else {"Note": "Not probabilities, so only their order is judged"}
-        rows.append(
-            score_row(name, "Shared lesions", scores) | (difference(versus[key]) if key in versus else {}) | note
-        )
-        if len(classes) > 2:
-            by_class += [score_row(name, f"Class {c} against the rest", own) for c, own in scores["per_class"].items()]
-        predictors.append(Predictor(name, table, scores["per_class"], key in probabilistic))
-    write_csv(folder / FOLDER / SCORE_TABLE, as_table(rows + by_class))
-    write_curves(folder / FOLDER, classes, predictors)
+def write_comparison(folder: Path, comparison: Comparison) -> None:
+    cases = comparison.reference.table
+    identifiers, rows, predictors = Identifiers([*cases["case_id"], *cases["patient_id"]]), [], []
+    for number, one in enumerate(comparison.entrants, 1):
+        name = f"Unnamed {number}" if identifiers.are_in(one.name) else one.name
+        rows.append(_rows(name, one, comparison))
+        predictors.append(Predictor(name, one.table, comparison.scores[one.name]["per_class"], one.probabilistic))
+    write_csv(folder / FOLDER / SCORE_TABLE, as_table([row for alike in zip(*rows, strict=True) for row in alike]))
+    write_curves(folder / FOLDER, comparison.classes, predictors)
 
 
-def _public_names(tables: Mapping[str, pd.DataFrame]) -> list[str]:
-    """Two runs of one name go by their paths elsewhere. Here they are numbered."""
-    reference = next(iter(tables.values()))
-    identifiers = Identifiers([*reference["case_id"], *reference["patient_id"]])
-    names = [PureWindowsPath(name).name.removesuffix(".csv").removesuffix(".xlsx") for name in tables]
-    names = [name if name and not identifiers.are_in(name) else "Predictor" for name in names]
-    return [name if names.count(name) == 1 else f"{name} {number}" for number, name in enumerate(names, 1)]
+def _rows(name: str, entrant: Entrant, comparison: Comparison) -> list[Row]:
+    """The overall row, and then each class's if there are more than two."""
+    scores, classes = comparison.scores[entrant.name], comparison.classes
+    lines = comparison.calibrations.get(entrant.name, {})
 
+    def row(subset: str, own: Scores, label: str | None) -> Row:
+        without_threshold = ("auc", "brier", "intervals") if entrant.probabilistic else ("auc", "intervals")
+        meant = {key: value for key, value in own.items() if entrant.metrics or key in without_threshold}
+        sizes = {key: scores[key] for key in ("cases", "patients")}
+        return score_row(name, subset, meant | sizes | {"calibration": lines.get(label or "")})
 
-def _scores(table: pd.DataFrame, classes: Sequence[str], probabilistic: bool) -> dict[str, Any]:
-    """Those that need no threshold, as another tool's is not known."""
-    labels, values = pd.Index(classes).get_indexer(table["label"]), table[[f"p_{c}" for c in classes]].to_numpy(float)
-    owners = patient_numbers(table["patient_id"].tolist())
-    intervals = auc_intervals(Outcomes(labels, labels, values), owners)
-
-    def with_auc(auc: float, key: str | int) -> dict[str, Any]:
-        sizes = {"cases": table["case_id"].nunique(), "patients": int(np.max(owners)) + 1}
-        return sizes | {"auc": auc, "intervals": {"auc": around(auc, intervals[key])}}
-
-    per_class = {}
-    for number in scored_classes(len(classes)):
-        line = calibration_line(labels == number, values[:, number], owners) if probabilistic else None
-        per_class[classes[number]] = with_auc(plain_auc(labels, values, [number]), number) | {"calibration": line}
-    overall = per_class[classes[1]] if len(classes) == 2 else with_auc(plain_auc(labels, values), "auc")
-    return overall | {"per_class": per_class}
+    overall = row("Shared lesions", scores, classes[1] if len(classes) == 2 else None)
+    overall |= difference(comparison.versus[entrant.name]) if entrant.name in comparison.versus else {}
+    overall |= {} if entrant.probabilistic else {"Note": "Not probabilities, so only their order is judged"}
+    by_class = scores["per_class"].items() if len(classes) > 2 else ()
+    return [overall, *(row(f"Class {label} against the rest", own, label) for label, own in by_class)]

@@ -1,6 +1,5 @@
 """table_scores.csv: a row for each model and subset, and a column for each score with its 95% interval."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,8 +7,8 @@ import pandas as pd
 from lesionkit.cohort.groups import NOT_GIVEN, grouped
 from lesionkit.evaluation.summary import PATIENTS_TO_JUDGE
 from lesionkit.paper.anonymity import FEWEST_PATIENTS
-from lesionkit.paper.study import MODEL, Study, comparator_name
-from lesionkit.report.headline import Scores, over_models
+from lesionkit.paper.study import MODEL, Study
+from lesionkit.report.headline import COMPARATORS, Scores, over_models, p_value
 from lesionkit.report.page import number, with_interval
 from lesionkit.report.score_tables import NAMES
 
@@ -41,9 +40,8 @@ def score_row(model: str, subset: str, scores: Scores) -> Row:
 
 
 def difference(versus: Mapping[str, Any]) -> Row:
-    p = versus["p"]
-    shown = "<0.001" if p is not None and math.isfinite(p) and p < 0.001 else number(p)
-    return _signed(_DIFFERENCE, versus["difference"], versus["interval"]) | {"P": shown, "Test": versus["method"]}
+    test = {"P": p_value(versus["p"]), "Test": versus["method"]}
+    return _signed(_DIFFERENCE, versus["difference"], versus["interval"]) | test
 
 
 def as_table(rows: Sequence[Row]) -> pd.DataFrame:
@@ -72,7 +70,7 @@ def _overall(study: Study) -> Iterator[Row]:
     subset = "All test lesions" if binary else "All test lesions, over the classes"
     yield score_row(MODEL, subset, metrics) | (_counts(study.content.table, study.classes[1]) if binary else {})
     for key, versus in metrics.get("versus", {}).items():
-        name = comparator_name(key)
+        name = COMPARATORS[key]
         counts = _counts(study.predictions[name], study.classes[1]) if binary else {}
         yield score_row(name, subset, metrics[key]) | difference(versus) | counts
     yield from _at_specificity("All test lesions", metrics)

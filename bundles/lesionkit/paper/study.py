@@ -12,13 +12,13 @@ from lesionkit.cohort.case import Case
 from lesionkit.cohort.groups import NOT_GIVEN, grouped
 from lesionkit.imaging.facts import Facts
 from lesionkit.paper.anonymity import Identifiers, is_identifier
+from lesionkit.report.headline import COMPARATORS
 from lesionkit.report.sections import ReportContent
 from lesionkit.spec.settings import Settings
 
 TEST, SEEN = "Test", "Seen in training"
 MODEL = "Model"
 _ROLES = {"train": "Training", "val": "Validation", "test": TEST}
-_COMPARATORS = {"baseline": "Size and intensity", "covariates": "Covariates alone"}
 _STUDY_REASONS = {
     r"unlabelled$": "no reference label",
     r"the lesion \(\d+ mm\) is under min_extent_mm": "under the smallest lesion size",
@@ -134,13 +134,9 @@ class Study:
         """The model's, and then each comparator's for the same cases."""
         table = self.content.table
         return {MODEL: table} | {
-            comparator_name(key): own[own["case_id"].isin(table["case_id"])]
+            COMPARATORS[key]: own[own["case_id"].isin(table["case_id"])]
             for key, own in self.content.comparators.items()
         }
-
-
-def comparator_name(key: str) -> str:
-    return _COMPARATORS.get(key, key)
 
 
 def patients(cases: Sequence[Case]) -> int:

@@ -42,6 +42,16 @@ class Comparison:
     def versus(self) -> dict[str, dict[str, Any]]:
         return {one.name: versus(self.reference.table, one.table, self.classes) for one in self.entrants[1:]}
 
+    @cached_property
+    def calibrations(self) -> dict[str, dict[str, Scores]]:
+        """By class, for each entrant that gives probabilities."""
+        found = {}
+        for one in (one for one in self.entrants if one.probabilistic):
+            outcomes = Outcomes.from_table(_with_predictions(one), self.classes)
+            owners, numbers = patient_numbers(one.table["patient_id"].tolist()), scored_classes(len(self.classes))
+            found[one.name] = {self.classes[n]: calibration_line(*outcomes.against_rest(n), owners) for n in numbers}
+        return found
+
     @property
     def answer(self) -> str:
         return f"{self.reference.name}: {headline(self.scores[self.reference.name])}"
@@ -133,14 +143,11 @@ def _scores(comparison: Comparison) -> PageTable:
 
 
 def _calibration(comparison: Comparison) -> PageTable:
-    classes, rows = comparison.classes, []
-    for one in (one for one in comparison.entrants if one.probabilistic):
-        outcomes = Outcomes.from_table(_with_predictions(one), classes)
-        owners = patient_numbers(one.table["patient_id"].tolist())
-        for own in scored_classes(len(classes)):
-            line = calibration_line(*outcomes.against_rest(own), owners)
-            brier = estimate(comparison.scores[one.name], "brier")
-            rows.append([one.name, classes[own], estimate(line, "slope"), estimate(line, "intercept"), brier])
+    rows = [
+        [name, label, estimate(line, "slope"), estimate(line, "intercept"), estimate(comparison.scores[name], "brier")]
+        for name, lines in comparison.calibrations.items()
+        for label, line in lines.items()
+    ]
     caption = "Well calibrated probabilities have a slope of 1 and an intercept of 0. A lower Brier score is better."
     return PageTable(["Run", "Class", "Slope", "Intercept", NAMES["brier"]], rows, caption)
 

@@ -36,5 +36,4 @@ def _write(folder: Path, comparison: Comparison) -> None:
         content = {"reference": reference, "auc": own["auc"], "auc_interval": own["intervals"]["auc"]}
         write_json(draft / "comparison.json", content | {"versus": comparison.versus})
         comparison.page().without_cases().write(draft / _PAGE)
-        tables, probabilistic = {one.name: one.table for one in entrants}, [e.name for e in entrants if e.probabilistic]
-        write_comparison(draft, comparison.classes, tables, comparison.versus, probabilistic)
+        write_comparison(draft, comparison)

@@ -11,7 +11,7 @@ from lesionkit.paper.prose import author, counted, names, paragraph, plain
 from lesionkit.paper.study import Study, patients
 
 _COMPARATORS = {
-    "baseline": "one on the lesion's size, where it had a mask, and its mean intensity in each sequence",
+    "baseline": "a plain baseline on the lesion's size, where it had a mask, and its mean intensity in each sequence",
     "covariates": "one on the covariates alone",
 }
 _TESTS = {
