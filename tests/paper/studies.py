@@ -12,7 +12,7 @@ from lesionkit.evaluation.appraisal import against, with_probability_scores
 from lesionkit.evaluation.scores import score_table
 from lesionkit.evaluation.summary import summarize
 from lesionkit.models import find_model
-from lesionkit.paper.study import Study
+from lesionkit.paper.study import ScoredStudy
 from lesionkit.report.sections import ReportContent
 from scipy.special import softmax
 
@@ -58,4 +58,4 @@ def made_up_study(cases, record=None, facts=None, **entries):
     known = {c.case_id: {"extent_mm": 10.0 + n} | (facts(n) if facts else {}) for n, c in enumerate(cases)}
     dataset = SimpleNamespace(data=cases, facts=known, transform=model.preprocessing())
     content = ReportContent(metrics, table, dataset, model, groups=[*cases[0].cells], comparators=others)
-    return Study(content, SimpleNamespace(flip_averaging=False, manifest=[Path("/home/cases.csv")]))
+    return ScoredStudy(content, SimpleNamespace(flip_averaging=False, manifest=[Path("/home/cases.csv")]))

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from lesionkit.paper.references import SOURCES
-from lesionkit.paper.study import Study
+from lesionkit.paper.study import ScoredStudy
 
 RUN, BOTH, AUTHOR = "This run", "This run and you", "You"
 
@@ -19,7 +19,7 @@ def _methods(section: str, rest: str = "") -> tuple[str, str]:
     return (BOTH, f"methods.md, {section}. {rest}") if rest else (RUN, f"methods.md, {section}.")
 
 
-def _items(study: Study, gaps: set[str]) -> dict[str, list[Item]]:
+def _items(study: ScoredStudy, gaps: set[str]) -> dict[str, list[Item]]:
     def written(section: str) -> tuple[str, str]:
         return _methods(section, "Fill in its gaps." if section in gaps else "")
 
@@ -107,7 +107,7 @@ def _items(study: Study, gaps: set[str]) -> dict[str, list[Item]]:
     }
 
 
-def checklist(study: Study, gaps: set[str]) -> str:
+def checklist(study: ScoredStudy, gaps: set[str]) -> str:
     """`gaps` are the sections of methods.md in which the author has something to fill in."""
     sections = _items(study, gaps)
     counts, number = Counter(item.who for items in sections.values() for item in items), 0

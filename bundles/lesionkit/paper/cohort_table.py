@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from lesionkit.cohort.groups import FEW_VALUES, NOT_GIVEN
 from lesionkit.paper.anonymity import FEWEST_PATIENTS
-from lesionkit.paper.study import Study
+from lesionkit.paper.study import ScoredStudy
 from lesionkit.spec.covariates import Covariate
 
 _RARE = f"values of fewer than {FEWEST_PATIENTS} patients each"
@@ -17,7 +17,7 @@ Row = list[str]
 class _Columns:
     """The subsets of the cohort, each as a mask over its cases."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: ScoredStudy) -> None:
         ids, labels = (np.array([getattr(case, name) for case in study.cases]) for name in ("case_id", "label"))
         self.owners = pd.factorize(np.array([case.patient_id for case in study.cases]))[0]
         classes = {name: labels == name for name in study.classes}
@@ -57,7 +57,7 @@ def _figure(value: float) -> str:
     return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def cohort_table(study: Study) -> pd.DataFrame:
+def cohort_table(study: ScoredStudy) -> pd.DataFrame:
     columns, cases = _Columns(study), study.cases
     rows = [
         ["Patients", *(str(columns.patients(mask)) for mask in columns.masks.values())],

@@ -6,7 +6,7 @@ from lesionkit.evaluation.comparison import Entrant
 from lesionkit.files import write_csv
 from lesionkit.paper import FOLDER, SCORE_TABLE
 from lesionkit.paper.anonymity import Identifiers
-from lesionkit.paper.figures import Predictor, write_curves
+from lesionkit.paper.figures import Contender, write_curves
 from lesionkit.paper.score_table import Row, as_table, difference, score_row
 from lesionkit.report.comparison import Comparison
 from lesionkit.report.headline import Scores
@@ -14,13 +14,13 @@ from lesionkit.report.headline import Scores
 
 def write_comparison(folder: Path, comparison: Comparison) -> None:
     cases = comparison.reference.table
-    identifiers, rows, predictors = Identifiers([*cases["case_id"], *cases["patient_id"]]), [], []
+    identifiers, rows, contenders = Identifiers([*cases["case_id"], *cases["patient_id"]]), [], []
     for number, one in enumerate(comparison.entrants, 1):
         name = f"Unnamed {number}" if identifiers.are_in(one.name) else one.name
         rows.append(_rows(name, one, comparison))
-        predictors.append(Predictor(name, one.table, comparison.scores[one.name]["per_class"], one.probabilistic))
+        contenders.append(Contender(name, one.table, comparison.scores[one.name]["per_class"], one.probabilistic))
     write_csv(folder / FOLDER / SCORE_TABLE, as_table([row for alike in zip(*rows, strict=True) for row in alike]))
-    write_curves(folder / FOLDER, comparison.classes, predictors)
+    write_curves(folder / FOLDER, comparison.classes, contenders)
 
 
 def _rows(name: str, entrant: Entrant, comparison: Comparison) -> list[Row]:

@@ -24,7 +24,7 @@ _UNIT = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}
 
 
 @dataclass(frozen=True)
-class Predictor:
+class Contender:
     name: str
     table: pd.DataFrame
     per_class: Mapping[str, Mapping[str, Any]]
@@ -34,23 +34,23 @@ class Predictor:
 
 @dataclass(frozen=True)
 class _Curve:
-    """One predictor's, for one class."""
+    """One contender's, for one class."""
 
-    predictor: Predictor
+    contender: Contender
     label: str
     place: int
 
     @property
     def positive(self) -> np.ndarray:
-        return (self.predictor.table["label"] == self.label).to_numpy(bool)
+        return (self.contender.table["label"] == self.label).to_numpy(bool)
 
     @property
     def values(self) -> np.ndarray:
-        return self.predictor.table[f"p_{self.label}"].to_numpy(float)
+        return self.contender.table[f"p_{self.label}"].to_numpy(float)
 
     @property
     def owners(self) -> np.ndarray:
-        return patient_numbers(self.predictor.table["patient_id"].tolist())
+        return patient_numbers(self.contender.table["patient_id"].tolist())
 
     @property
     def style(self) -> dict[str, Any]:
@@ -72,9 +72,9 @@ def _roc(axes: Axes, own: Sequence[_Curve]) -> Key:
                 band = roc_band(curve.positive, curve.values, curve.owners)
                 axes.fill_between(FALSE_RATES, *band, color="#d3e5f1", linewidth=0)  # Print has no transparency.
             line = curves.roc_line(axes, curve.positive, curve.values, **curve.style)
-            scores = curve.predictor.per_class[curve.label]
+            scores = curve.contender.per_class[curve.label]
             interval = " ({:.2f}–{:.2f})".format(*ends) if (ends := scores["intervals"]["auc"]) else ""
-            key.append((line, f"{curve.predictor.name}: AUC {scores['auc']:.2f}{interval}"))
+            key.append((line, f"{curve.contender.name}: AUC {scores['auc']:.2f}{interval}"))
     if not key:
         axes.text(0.03, 0.97, "No curve: a class\nhas no test cases", va="top")
     return key
@@ -88,7 +88,7 @@ def _calibration(axes: Axes, own: Sequence[_Curve]) -> Key:
         marker = {"marker": _MARKERS[curve.place % len(_MARKERS)], "markersize": 3.5, "markeredgewidth": 0.7}
         marker |= {"markerfacecolor": "white"} if curve.place else {}
         line = curves.calibration_points(axes, curve.positive, curve.values, **curve.style, **marker)
-        key.append((line, curve.predictor.name))
+        key.append((line, curve.contender.name))
     first, owners = own[0], own[0].owners
     ends = np.array([share_interval(first.positive, group, owners) for group in curves.risk_groups(first.values)])
     axes.vlines(key[0][0].get_xdata(), *ends.T, color=first.style["color"], linewidth=0.6)
@@ -98,7 +98,7 @@ def _calibration(axes: Axes, own: Sequence[_Curve]) -> Key:
 def _decision(axes: Axes, own: Sequence[_Curve]) -> Key:
     curves.decision_frame(axes, own[0].positive)
     plain = [(line, str(line.get_label())) for line in axes.lines]
-    return [(curves.decision_line(axes, c.positive, c.values, **c.style), c.predictor.name) for c in own] + plain
+    return [(curves.decision_line(axes, c.positive, c.values, **c.style), c.contender.name) for c in own] + plain
 
 
 def _write(
@@ -134,12 +134,12 @@ def _write(
     save(figure, folder, name)
 
 
-def write_curves(folder: Path, classes: Sequence[str], predictors: Sequence[Predictor]) -> None:
-    """The first of `predictors` is the one under test."""
+def write_curves(folder: Path, classes: Sequence[str], contenders: Sequence[Contender]) -> None:
+    """The first of `contenders` is the one under test."""
     labels = [classes[number] for number in scored_classes(len(classes))]
     other = classes[0] if len(classes) == 2 else "the rest"
     with journal_style():
         for name, draw in (("roc", _roc), ("calibration", _calibration), ("decision_curve", _decision)):
-            if shown := [(n, one) for n, one in enumerate(predictors) if one.probabilistic or draw is _roc]:
+            if shown := [(n, one) for n, one in enumerate(contenders) if one.probabilistic or draw is _roc]:
                 panels = {f"{c} against {other}": [_Curve(one, c, n) for n, one in shown] for c in labels}
                 _write(folder, name, draw, panels)

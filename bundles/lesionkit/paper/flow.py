@@ -8,7 +8,7 @@ from pathlib import Path
 from lesionkit.cohort.case import Case
 from lesionkit.paper.canvas import LINE, ONE_COLUMN, SMALL, journal_style, new_figure, save, wrapped
 from lesionkit.paper.prose import counted, size_of
-from lesionkit.paper.study import SEEN, TEST, Study
+from lesionkit.paper.study import SEEN, TEST, ScoredStudy
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
@@ -19,36 +19,36 @@ _MOST_REASONS = 8
 
 
 @dataclass(frozen=True)
-class Box:
+class FlowBox:
     title: str
     lines: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Stage:
-    box: Box
-    branches: Sequence[Box] = ()
+    box: FlowBox
+    branches: Sequence[FlowBox] = ()
     """Who leaves before the next stage, or else the parts of the last."""
 
 
-def _left_out(title: str, reasons: Counter[str]) -> list[Box]:
+def _left_out(title: str, reasons: Counter[str]) -> list[FlowBox]:
     commonest = reasons.most_common(_MOST_REASONS)
     if others := reasons.total() - sum(count for _, count in commonest):
         commonest.append(("other reasons", others))
     lines = [f"{reason[:1].upper()}{reason[1:]}: {count:,}" for reason, count in commonest]
-    return [Box(f"{title}: {reasons.total():,}", lines)] if reasons else []
+    return [FlowBox(f"{title}: {reasons.total():,}", lines)] if reasons else []
 
 
-def _cases(title: str, cases: Sequence[Case], classes: Sequence[str]) -> Box:
+def _cases(title: str, cases: Sequence[Case], classes: Sequence[str]) -> FlowBox:
     counts = Counter(case.label for case in cases)
-    return Box(title, [size_of(cases), *(f"{name}: {counts[name]:,}" for name in classes)])
+    return FlowBox(title, [size_of(cases), *(f"{name}: {counts[name]:,}" for name in classes)])
 
 
-def stages(study: Study) -> list[Stage]:
+def stages(study: ScoredStudy) -> list[Stage]:
     listed, parts, classes = len(study.cases) + study.left_out.total(), study.partitions, study.classes
-    found = [Stage(Box("Listed for the study", [counted(listed, "lesion")]), _left_out("Excluded", study.left_out))]
+    found = [Stage(FlowBox("Listed for the study", [counted(listed, "lesion")]), _left_out("Excluded", study.left_out))]
     if at_import := study.left_out_at_import:
-        box = Box("Found at import", [counted(listed + at_import.total(), "case")])
+        box = FlowBox("Found at import", [counted(listed + at_import.total(), "case")])
         found.insert(0, Stage(box, _left_out("Left out at import", at_import)))
     included = _cases("Included", study.cases, classes)
     if study.run == "training":
@@ -56,8 +56,12 @@ def stages(study: Study) -> list[Stage]:
     if study.trains:
         title = f"Tested in {len(parts)}-fold cross-validation"
         title = "Tested by each other site's model" if study.run == "domain_shift" else title
-        return [*found, Stage(included), Stage(Box(title, [f"{name}: {size_of(own)}" for name, own in parts.items()]))]
-    seen = [Box("Set aside: seen in training", [size_of(parts[SEEN])])] if SEEN in parts else []
+        return [
+            *found,
+            Stage(included),
+            Stage(FlowBox(title, [f"{name}: {size_of(own)}" for name, own in parts.items()])),
+        ]
+    seen = [FlowBox("Set aside: seen in training", [size_of(parts[SEEN])])] if SEEN in parts else []
     return [*found, Stage(included, seen), Stage(_cases("Test set", parts.get(TEST, ()), classes))]
 
 
@@ -69,7 +73,7 @@ class _Drawing:
         self.axes = self.figure.add_axes((0, 0, 1, 1))
         self.axes.set_axis_off()
 
-    def box(self, box: Box, left: float, width: float, fill: str) -> float:
+    def box(self, box: FlowBox, left: float, width: float, fill: str) -> float:
         """Returns its bottom."""
         room = width - 2 * _PADDING
         lines = [(line, "bold") for line in wrapped(box.title, room / 1.15)]
@@ -92,7 +96,7 @@ class _Drawing:
         return self.figure
 
 
-def write_flow(folder: Path, study: Study) -> None:
+def write_flow(folder: Path, study: ScoredStudy) -> None:
     with journal_style():
         drawing, own = _Drawing(), stages(study)
         for stage in own:

@@ -7,7 +7,7 @@ import pandas as pd
 from lesionkit.cohort.groups import NOT_GIVEN, grouped
 from lesionkit.evaluation.summary import PATIENTS_TO_JUDGE
 from lesionkit.paper.anonymity import FEWEST_PATIENTS
-from lesionkit.paper.study import MODEL, Study
+from lesionkit.paper.study import MODEL, ScoredStudy
 from lesionkit.report.headline import COMPARATORS, Scores, over_models, p_value
 from lesionkit.report.page import number, with_interval
 from lesionkit.report.score_tables import NAMES
@@ -65,7 +65,7 @@ def _at_specificity(subset: str, scores: Scores) -> Iterator[Row]:
         yield score_row(MODEL, title, own | {name: scores.get(name) for name in ("cases", "patients")})
 
 
-def _overall(study: Study) -> Iterator[Row]:
+def _overall(study: ScoredStudy) -> Iterator[Row]:
     metrics, binary = study.metrics, len(study.classes) == 2
     subset = "All test lesions" if binary else "All test lesions, over the classes"
     yield score_row(MODEL, subset, metrics) | (_counts(study.content.table, study.classes[1]) if binary else {})
@@ -91,7 +91,7 @@ def _subgroups(title: str, groups: Mapping[str, Scores], shown: Mapping[str, str
         yield score_row(MODEL, f"{title}: values of fewer than {FEWEST_PATIENTS} patients each", together)
 
 
-def _groups(study: Study) -> Iterator[Row]:
+def _groups(study: ScoredStudy) -> Iterator[Row]:
     metrics, public_names = study.metrics, study.identifiers.public_names
     tested = study.content.cases(study.content.table["case_id"].unique().tolist())
     for column, groups in metrics.get("per_group", {}).items():
@@ -101,7 +101,7 @@ def _groups(study: Study) -> Iterator[Row]:
         yield from _subgroups("Site", metrics["per_domain"], public_names(study.cases, study.site_of))
 
 
-def _models(study: Study) -> Iterator[Row]:
+def _models(study: ScoredStudy) -> Iterator[Row]:
     metrics = study.metrics
     if study.trains and (spread := over_models(metrics)):
         for fold, scores in metrics.get("per_fold", {}).items() if study.run == "cross_validation" else ():
@@ -119,5 +119,5 @@ def _models(study: Study) -> Iterator[Row]:
             yield score_row(MODEL, f"Perturbed, mean over levels: {kind.replace('_', ' ')}", {"auc": auc})
 
 
-def score_table(study: Study) -> pd.DataFrame:
+def score_table(study: ScoredStudy) -> pd.DataFrame:
     return as_table([*_overall(study), *_groups(study), *_models(study)])

@@ -30,7 +30,7 @@ _ADVICE = re.compile(r" \([^()]*--[^()]*\)")
 
 
 @dataclass
-class Study:
+class ScoredStudy:
     content: ReportContent
     settings: Settings
     cautions: Sequence[str] = ()

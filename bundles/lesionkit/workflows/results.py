@@ -138,7 +138,7 @@ def write_report(job: Job, folder: Path, *content: Any, **more: Any) -> None:
     """Takes the arguments of `ReportContent`. Plotting is imported only if a report is wanted."""
     if job.settings.report:
         from lesionkit.paper.folder import write_paper
-        from lesionkit.paper.study import Study
+        from lesionkit.paper.study import ScoredStudy
         from lesionkit.report.sections import ReportContent, report
 
         made_from = replace(ReportContent(*content, **more), groups=job.settings.groups)
@@ -146,7 +146,7 @@ def write_report(job: Job, folder: Path, *content: Any, **more: Any) -> None:
         replace(page, links=[("A copy without cases, to share", REPORT_TO_SHARE)]).write(folder / REPORT)
         page.without_cases().write(folder / REPORT_TO_SHARE)
         if job.declaration.classes:
-            write_paper(folder, Study(made_from, job.settings, [one.summary for one in findings.so_far()]))
+            write_paper(folder, ScoredStudy(made_from, job.settings, [one.summary for one in findings.so_far()]))
 
 
 def log_scores(folder: Path, metrics: Mapping[str, Any]) -> None:

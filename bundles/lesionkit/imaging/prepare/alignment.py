@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from lesionkit.imaging.prepare.edges import Comparison, Template
+from lesionkit.imaging.prepare.edges import EdgeMatch, Template
 from lesionkit.imaging.prepare.registration import best_match, refined, settled
 from lesionkit.imaging.prepare.rigid import STILL, motion_mm, moved, shift_mm
 from lesionkit.imaging.volume import Volume
@@ -29,7 +29,7 @@ def template_at(reference: Volume, center: np.ndarray) -> Template:
     return Template.around(reference, center, _VOXEL_MM, _TESTING_SIDE)
 
 
-def _is_worth(movement: np.ndarray, center: np.ndarray, before: Comparison, after: float) -> bool:
+def _is_worth(movement: np.ndarray, center: np.ndarray, before: EdgeMatch, after: float) -> bool:
     """Sequences in line still differ by a millimetre or two, as their slices and distortions do."""
     motion, rules = motion_mm(movement, center), _WORTH_PARTING_OUTLINES if before.one_outline else _WORTH_MOVING
     return any(motion >= least and before.agreement < ratio * after for least, ratio in rules)

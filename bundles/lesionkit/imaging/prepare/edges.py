@@ -61,7 +61,7 @@ class _Edges(NamedTuple):
         return cls(edge_directions(values), rim.ravel(), _grown(rim).ravel())
 
 
-class Comparison(NamedTuple):
+class EdgeMatch(NamedTuple):
     agreement: float
     """The correlation of the edges' directions: 0 for unrelated scans, and 0.3 to 0.7 for two sequences in line."""
     correction: np.ndarray
@@ -93,7 +93,7 @@ class Template:
         about = [y * along[2] - z * along[1], z * along[0] - x * along[2], x * along[1] - y * along[0]]
         return np.concatenate([along, about]).reshape(6, 5, -1)
 
-    def compare(self, scan: Volume) -> Comparison:
+    def compare(self, scan: Volume) -> EdgeMatch:
         one, other = self._edges, _Edges.of(scan, self.grid)
         ours, theirs = one.directions.reshape(5, -1), other.directions.reshape(5, -1)
         # Where only one scan ends, as a slab does, that edge is no part of the anatomy.
@@ -102,7 +102,7 @@ class Template:
         ours, theirs = (ours * weights).ravel(), (theirs * weights).ravel()
         product = float(ours @ theirs)
         if shared.sum() < _FEWEST_VOXELS or product <= 0:
-            return Comparison(0.0, STILL)
+            return EdgeMatch(0.0, STILL)
         sensitivity = (self._sensitivity * weights).reshape(6, -1)
         residual = theirs * (ours @ ours / product) - ours
         step = np.linalg.lstsq((sensitivity @ sensitivity.T).astype(float), sensitivity @ residual, rcond=1e-7)[0]
@@ -110,4 +110,4 @@ class Template:
         turn = axes @ step[3:] / np.cbrt(np.linalg.det(axes))
         agreement = product / float(np.sqrt((ours @ ours) * (theirs @ theirs)))
         one_outline = np.count_nonzero(one.rim ^ other.rim) < 0.01 * np.count_nonzero(one.rim)
-        return Comparison(agreement, rigid(self.grid.center, turn, axes @ step[:3]), one_outline)
+        return EdgeMatch(agreement, rigid(self.grid.center, turn, axes @ step[:3]), one_outline)

@@ -7,13 +7,13 @@ from lesionkit.cohort.folds import VALIDATION_SHARE
 from lesionkit.errors import in_words
 from lesionkit.imaging.segmenter.saved import CORRECTED, MODEL_MADE
 from lesionkit.paper.prose import author, counted, names, paragraph, plain, size_of, span, tally
-from lesionkit.paper.study import SEEN, TEST, Study
+from lesionkit.paper.study import SEEN, TEST, ScoredStudy
 from lesionkit.spec.spelling import is_missing
 
 _DEALT = "Patients were dealt at random to folds, stratified by class (seed {seed})."
 
 
-def patients_and_data(study: Study) -> list[str]:
+def patients_and_data(study: ScoredStudy) -> list[str]:
     at_import, left_out, cases = study.left_out_at_import, study.left_out, study.cases
     listed, sites = len(cases) + left_out.total(), {case.domain for case in cases} - {None, ""}
     classes = {name: sum(case.label == name for case in cases) for name in study.classes}
@@ -45,7 +45,7 @@ def patients_and_data(study: Study) -> list[str]:
     ]
 
 
-def _smallest_lesion(study: Study) -> str:
+def _smallest_lesion(study: ScoredStudy) -> str:
     settings = study.content.settings
     if not (least := settings.get("min_extent_mm")):
         return ""
@@ -54,7 +54,7 @@ def _smallest_lesion(study: Study) -> str:
     return f"Any lesion{of_classes} whose longest side was under {least:g} mm was excluded from {stage}."
 
 
-def _missing(study: Study) -> list[str]:
+def _missing(study: ScoredStudy) -> list[str]:
     declaration, cases = study.content.model.declaration, study.cases
     absent = Counter(name for case in cases for name in declaration.optional_sequences if name not in case.inputs)
     blank = Counter(name for case in cases for name in declaration.covariate_names if is_missing(case.cells[name]))
@@ -69,7 +69,7 @@ def _missing(study: Study) -> list[str]:
     return sentences if absent or blank else [*sentences, "No included lesion lacked an input."]
 
 
-def reference_standard(study: Study) -> list[str]:
+def reference_standard(study: ScoredStudy) -> list[str]:
     origins = Counter(case.mask_origin for case in study.cases)
     masks, drawn = sum(case.has_mask for case in study.cases), origins[MODEL_MADE] + origins[CORRECTED]
     places = {"a mask": masks, "a point": len(study.cases) - masks}
@@ -95,7 +95,7 @@ def reference_standard(study: Study) -> list[str]:
     ]
 
 
-def partitions(study: Study) -> list[str]:
+def partitions(study: ScoredStudy) -> list[str]:
     if not study.trains:
         return [_of_evaluation(study)]
     describe = {"training": _of_training, "cross_validation": _of_folds, "domain_shift": _of_sites}[study.run]
@@ -112,7 +112,7 @@ def partitions(study: Study) -> list[str]:
     ]
 
 
-def _folds_came_from(study: Study) -> str:
+def _folds_came_from(study: ScoredStudy) -> str:
     if any(case.fold is not None for case in study.cases):
         return "The folds were laid down beforehand. " + author("say how.")
     if any(source.bundle == STAGE1 for source in study.content.model.record.builds_on or ()):
@@ -120,7 +120,7 @@ def _folds_came_from(study: Study) -> str:
     return _DEALT.format(seed=study.settings.seed)
 
 
-def _of_training(study: Study) -> str:
+def _of_training(study: ScoredStudy) -> str:
     sizes = in_words(f"the {name.lower()} set had {size_of(own)}" for name, own in study.partitions.items())
     if any(case.split for case in study.cases):
         origin = "The split was laid down beforehand. " + author("say how.")
@@ -129,7 +129,7 @@ def _of_training(study: Study) -> str:
     return f"{origin} In all, {sizes}."
 
 
-def _of_folds(study: Study) -> str:
+def _of_folds(study: ScoredStudy) -> str:
     sizes = span(map(len, study.partitions.values()))
     return (
         f"We used {len(study.partitions)}-fold cross-validation, as an internal test. {_folds_came_from(study)} "
@@ -138,7 +138,7 @@ def _of_folds(study: Study) -> str:
     )
 
 
-def _of_sites(study: Study) -> str:
+def _of_sites(study: ScoredStudy) -> str:
     return (
         f"One model was fitted to each of the {len(study.content.model.records)} sites or scanners alone, and tested "
         "on the patients of the others who had no scan there. "
@@ -147,7 +147,7 @@ def _of_sites(study: Study) -> str:
     )
 
 
-def _validation(study: Study) -> str:
+def _validation(study: ScoredStudy) -> str:
     held = [record.training.cases.get("val", 0) for record in study.content.model.records]
     if not any(held):
         return "" if study.metrics.get("auto", {}).get("network_share") else "No separate validation set was needed."
@@ -159,7 +159,7 @@ def _validation(study: Study) -> str:
     )
 
 
-def _of_evaluation(study: Study) -> str:
+def _of_evaluation(study: ScoredStudy) -> str:
     model, parts = study.content.model, study.partitions
     trained = [record.training.cases["train"] for record in model.records if "train" in record.training.cases]
     return paragraph(
@@ -177,7 +177,7 @@ def _of_evaluation(study: Study) -> str:
     )
 
 
-def _overlap(study: Study) -> str:
+def _overlap(study: ScoredStudy) -> str:
     model = study.content.model
     if model.knows_all("scans") and model.knows_all("patients"):
         return "By their ids and by the content of their scans, none of them had a part in its training."
@@ -185,7 +185,7 @@ def _overlap(study: Study) -> str:
     return checked + author("the model does not list all its training patients. Confirm that none is in this test.")
 
 
-def members(study: Study) -> int:
+def members(study: ScoredStudy) -> int:
     """How many models were averaged for one prediction."""
     model = study.content.model
     return 1 if study.trains else len(model.record.network.get("members", model.records))

@@ -14,10 +14,10 @@ from lesionkit.imaging.prepare.step import SKULL_REMOVED, Prepared
 from lesionkit.imaging.prostate_crop import CropProstateLesiond
 from lesionkit.networks.feature_input import SIDE, SLICES
 from lesionkit.paper.prose import author, counted, paragraph, plain
-from lesionkit.paper.study import Study
+from lesionkit.paper.study import ScoredStudy
 
 
-def preprocessing(study: Study) -> list[str]:
+def preprocessing(study: ScoredStudy) -> list[str]:
     steps = list(_flat(study.content.dataset.transform.transforms))
     prepared = next((step for step in steps if isinstance(step, Prepared)), None)
     return [
@@ -32,7 +32,7 @@ def _flat(steps: Sequence[Any]) -> Iterator[Any]:
         yield from [*step.network, step.features] if isinstance(step, BothCropsd) else [step]
 
 
-def _registration(study: Study, step: Prepared) -> str:
+def _registration(study: ScoredStudy, step: Prepared) -> str:
     if len(step.keys) < 2:
         return ""
     if step.prepare == "never" or (step.prepare == "auto" and not step.brain):
@@ -47,7 +47,7 @@ def _registration(study: Study, step: Prepared) -> str:
     )
 
 
-def _skull(study: Study) -> str:
+def _skull(study: ScoredStudy) -> str:
     facts = [own for own in map(study.facts, study.cases) if "skull" in own]
     removed = sum(SKULL_REMOVED in own.get("changes", ()) for own in facts)
     kept = sum(own["skull"] for own in facts)

@@ -5,7 +5,7 @@ from collections import Counter
 from lesionkit.errors import in_words
 from lesionkit.paper.methods.data import members
 from lesionkit.paper.prose import author, counted, paragraph, plain, span
-from lesionkit.paper.study import Study
+from lesionkit.paper.study import ScoredStudy
 from lesionkit.spec.names import Spec
 
 _PUBLISHED_ENCODERS = {"facebook/dinov2-": " [@dinov2]", "timm/": ""}
@@ -31,12 +31,12 @@ _POSITIONS = {
 }
 
 
-def member(study: Study) -> Spec:
+def member(study: ScoredStudy) -> Spec:
     network = study.content.model.record.network
     return network.get("members", [network])[0]
 
 
-def model(study: Study) -> list[str]:
+def model(study: ScoredStudy) -> list[str]:
     spec, records = member(study), study.content.model.records
     parameters = span(record.training.parameters for record in records)
     if spec.get("_name_") == "combined":
@@ -54,7 +54,7 @@ def model(study: Study) -> list[str]:
     ]
 
 
-def _features(study: Study, spec: Spec) -> str:
+def _features(study: ScoredStudy, spec: Spec) -> str:
     groups = [
         f"{spec['measurements']} measurements of the lesion's shape, and of its intensities and edges relative to the "
         "tissue 2 to 12 mm outside it"
@@ -116,18 +116,18 @@ def _of_codes(spec: Spec) -> str:
     )
 
 
-def _shares(study: Study) -> str:
+def _shares(study: ScoredStudy) -> str:
     networks = [one for r in study.content.model.records for one in r.network.get("members", [r.network])]
     shares = Counter(one["share"] for one in networks)
     folds = in_words(f"{share:g} in {counted(count, 'fold')}" for share, count in sorted(shares.items()))
     return f"The two models' probabilities were averaged, with a weight for the network of {folds}."
 
 
-def selection(study: Study) -> list[str]:
+def selection(study: ScoredStudy) -> list[str]:
     return [_auto(study), author("say how the settings were chosen, and how many others were tried on these patients.")]
 
 
-def _auto(study: Study) -> str:
+def _auto(study: ScoredStudy) -> str:
     shares = study.metrics.get("auto", {}).get("network_share")
     if not shares and member(study).get("_name_") != "combined":
         alone = "The automatic choice of model had only the linear model as a candidate, so nothing was selected."

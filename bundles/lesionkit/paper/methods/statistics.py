@@ -8,7 +8,7 @@ from lesionkit.evaluation.intervals import RESAMPLES
 from lesionkit.evaluation.summary import PATIENTS_TO_JUDGE
 from lesionkit.models import library_versions
 from lesionkit.paper.prose import author, counted, names, paragraph, plain
-from lesionkit.paper.study import Study, patients
+from lesionkit.paper.study import ScoredStudy, patients
 
 _COMPARATORS = {
     "baseline": "a plain baseline on the lesion's size, where it had a mask, and its mean intensity in each sequence",
@@ -28,7 +28,7 @@ _LIBRARIES = {
 }
 
 
-def analysis(study: Study) -> list[str]:
+def analysis(study: ScoredStudy) -> list[str]:
     if not study.has_test:
         return [author("the model had seen all these patients, so there is no test to report. Test it on others.")]
     return [
@@ -38,11 +38,11 @@ def analysis(study: Study) -> list[str]:
     ]
 
 
-def _is_clustered(study: Study) -> bool:
+def _is_clustered(study: ScoredStudy) -> bool:
     return study.metrics["patients"] < len(study.content.table)
 
 
-def _scores(study: Study) -> str:
+def _scores(study: ScoredStudy) -> str:
     pooled = ", pooled over all test predictions" if len(study.content.model.records) > 1 and study.trains else ""
     others = ["sensitivity", "specificity", "positive and negative predictive values", "accuracy", "F1 score"]
     others += ["Matthews correlation coefficient", "Brier score"]
@@ -56,7 +56,7 @@ def _scores(study: Study) -> str:
     )
 
 
-def _intervals(study: Study) -> str:
+def _intervals(study: ScoredStudy) -> str:
     effective = ", on the effective number of cases, as some patients counted more than once [@korn]"
     whose = " of one class" if len(study.classes) > 2 else ""
     return (
@@ -68,7 +68,7 @@ def _intervals(study: Study) -> str:
     )
 
 
-def _comparisons(study: Study) -> str:
+def _comparisons(study: ScoredStudy) -> str:
     if not (versus := study.metrics.get("versus")):
         return ""
     test = _TESTS[next(iter(versus.values()))["method"].partition(",")[0]]
@@ -80,7 +80,7 @@ def _comparisons(study: Study) -> str:
     )
 
 
-def _probabilities(study: Study) -> str:
+def _probabilities(study: ScoredStudy) -> str:
     robust = ", widened to cluster-robust ones where those were wider" if _is_clustered(study) else ""
     return (
         "Calibration was assessed by a plot, by the slope of a logistic regression on the predicted log-odds, and by "
@@ -89,7 +89,7 @@ def _probabilities(study: Study) -> str:
     )
 
 
-def _at_specificity(study: Study) -> str:
+def _at_specificity(study: ScoredStudy) -> str:
     metrics = study.metrics
     if not (own := metrics.get("at_specificity") or metrics["per_class"][study.classes[0]].get("at_specificity")):
         return ""
@@ -98,7 +98,7 @@ def _at_specificity(study: Study) -> str:
     return f"A second threshold, which aimed at a specificity of {100 * own['target']:g}%, was set on {source} alone."
 
 
-def _per_patient(study: Study) -> str:
+def _per_patient(study: ScoredStudy) -> str:
     if not (own := study.metrics.get("per_patient")):
         return ""
     if own.get("rule") == "mean":
@@ -109,7 +109,7 @@ def _per_patient(study: Study) -> str:
     return "For the analysis by patient, each patient had the highest class and probability of any of their lesions."
 
 
-def _groups(study: Study) -> str:
+def _groups(study: ScoredStudy) -> str:
     groups = [column for column in study.metrics.get("per_group", {}) if column in study.columns]
     groups += ["site"] if "per_domain" in study.metrics and "domain" not in groups else []
     if not groups:
@@ -121,7 +121,7 @@ def _groups(study: Study) -> str:
     )
 
 
-def _robustness(study: Study) -> str:
+def _robustness(study: ScoredStudy) -> str:
     if "robustness" not in study.metrics:
         return ""
     return (
@@ -135,7 +135,7 @@ def _versions(versions: dict[str, str]) -> str:
     return f"lesionkit {plain(versions.get('lesionkit', ''))}, on {in_words(libraries)}"
 
 
-def software(study: Study) -> list[str]:
+def software(study: ScoredStudy) -> list[str]:
     trained, today = study.content.model.record.versions, library_versions()
     return [
         paragraph(
@@ -150,7 +150,7 @@ def software(study: Study) -> list[str]:
     ]
 
 
-def legends(study: Study) -> list[str]:
+def legends(study: ScoredStudy) -> list[str]:
     flow = "**Flow diagram** (`flow`). The lesions that were considered, excluded and analysed."
     cohort = (
         f"**Cohort table** (`table_cohort.csv`). The {counted(patients(study.cases), 'included patient')} and their "

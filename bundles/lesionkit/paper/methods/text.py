@@ -9,7 +9,7 @@ from lesionkit.paper.methods.statistics import analysis, legends, software
 from lesionkit.paper.methods.training import training
 from lesionkit.paper.prose import plain
 from lesionkit.paper.references import with_references
-from lesionkit.paper.study import Study
+from lesionkit.paper.study import ScoredStudy
 
 _PREFACE = (
     "# Methods\n\n> This draft was written from the record of one run. Fill in each gap that is marked **Author**, and "
@@ -17,7 +17,7 @@ _PREFACE = (
 )
 
 
-def _cautions(study: Study) -> list[str]:
+def _cautions(study: ScoredStudy) -> list[str]:
     """Not for the Methods, but a paper must not keep them from its readers."""
     lines = [f"- {plain(caution)}" for caution in study.cautions]
     return ["These belong in your limitations. report.html has their details.", "\n".join(lines)] if lines else []
@@ -38,7 +38,7 @@ _SECTIONS = {
 }
 
 
-def sections(study: Study) -> dict[str, str]:
+def sections(study: ScoredStudy) -> dict[str, str]:
     texts = {title: "\n\n".join(filter(None, write(study))) for title, write in _SECTIONS.items()}
     return {title: text for title, text in texts.items() if text}
 

@@ -13,7 +13,7 @@ from lesionkit.files import read_json
 from lesionkit.learners.calibration import PATIENTS_FOR_TEMPERATURE
 from lesionkit.paper.methods.data import members
 from lesionkit.paper.prose import author, counted, names, paragraph, plain, span
-from lesionkit.paper.study import Study
+from lesionkit.paper.study import ScoredStudy
 from lesionkit.spec.record import Making
 
 _FEATURES = (
@@ -27,7 +27,7 @@ _PRECISIONS = {"float32": "single precision", "fp32": "single precision"}
 Entry = Mapping[str, Any]
 
 
-def training(study: Study) -> list[str]:
+def training(study: ScoredStudy) -> list[str]:
     record, makings = study.content.model.record, [one.making for one in study.content.model.records]
     if record.learner == "features":
         fitting = [_FEATURES]
@@ -199,7 +199,7 @@ def _calibration(makings: Sequence[Making]) -> str:
     )
 
 
-def _operating_point(study: Study) -> str:
+def _operating_point(study: ScoredStudy) -> str:
     points, classes = list(study.metrics["operating_points"].values()), study.classes
     rule = study.content.settings.get("operating_point")
     if rule == "argmax":
