@@ -1,6 +1,7 @@
 """The rerouted products, against torch's own."""
 
 from contextlib import nullcontext
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -26,15 +27,18 @@ def test_tiled_attention_has_the_plain_values_and_gradients(dtype, tolerance):
     torch.testing.assert_close(found, expected, atol=tolerance, rtol=tolerance)
 
 
-def test_a_block_gives_the_same_when_its_products_are_rerouted():
+def test_a_block_gives_the_same_when_its_products_are_rerouted(monkeypatch):
     torch.manual_seed(0)
+    linear, attention = Mock(wraps=cpu_kernels.Linear.apply), Mock(wraps=cpu_kernels.TiledAttention.apply)
+    monkeypatch.setattr(cpu_kernels.Linear, "apply", linear)
+    monkeypatch.setattr(cpu_kernels.TiledAttention, "apply", attention)
     block, tokens = Block(64, 2, 2.0), torch.randn(2, 1100, 64, requires_grad=True)
     inputs = [tokens, *block.parameters()]
     expected = with_gradients(lambda tokens, *_: block(tokens), inputs)
     with cpu_kernels._Rerouted():
-        assert "Linear" in block.attn.qkv(tokens).grad_fn.next_functions[0][0].name()
         found = with_gradients(lambda tokens, *_: block(tokens), inputs)
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
+    assert (linear.call_count, attention.call_count) == (4, 1)
 
 
 def gradient_penalty(block, tokens):
