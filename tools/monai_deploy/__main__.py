@@ -8,8 +8,6 @@ from lesionkit.errors import plain_exit
 
 from tools.monai_deploy.request import JSON_RESULT, SR_RESULT, Request
 
-_LESION_OPTIONS = ("mask", "mask_value", "point_lps", "point_ras")
-
 
 def _pair(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
@@ -41,6 +39,7 @@ def _request() -> Request:
     given = parser.parse_args()
 
     from lesionkit.cohort.columns import column_name  # It imports pandas, which --help need not wait for.
+    from lesionkit.spec.declaration import LESION_COLUMNS
 
     def by_name(option: str) -> dict[str, str]:
         pairs = getattr(given, option)
@@ -48,7 +47,7 @@ def _request() -> Request:
             parser.error(f"--{option} gives one name twice")
         return values
 
-    lesion = {key: value for key in _LESION_OPTIONS if (value := getattr(given, key)) is not None}
+    lesion = {key: value for key in LESION_COLUMNS if (value := getattr(given, key)) is not None}
     return Request(given.bundle.resolve(), given.input, given.output, by_name("series"), lesion, by_name("covariates"))
 
 

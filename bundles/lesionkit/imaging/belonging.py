@@ -26,7 +26,7 @@ def possible_sources(name: str, uids: Uids, scans: Mapping[str, Volume]) -> dict
             f"{name} is in another frame of reference ({frame}) than the scans ({', '.join(frames)}), so its positions "
             "may be other places in them. Give the series that it was drawn on, or a mask that was drawn on these"
         )
-    return {key: scan for key, scan in fitting.items() if uids.series and scan.uids.series == uids.series} or fitting
+    return {key: scan for key, scan in fitting.items() if uids.has_series_of(scan.uids)} or fitting
 
 
 def drawn_on(mask: Volume, scans: Mapping[str, Volume]) -> str | None:
@@ -34,7 +34,7 @@ def drawn_on(mask: Volume, scans: Mapping[str, Volume]) -> str | None:
     sources = possible_sources(mask.name, mask.uids, scans)
     on_lattice = [key for key, scan in sources.items() if mask.grid.on_lattice_of(scan.grid)]
     equal = [key for key in on_lattice if _same_box(mask, scans[key])]
-    named = mask.uids.series and any(scan.uids.series == mask.uids.series for scan in sources.values())
+    named = any(mask.uids.has_series_of(scan.uids) for scan in sources.values())
     return next(iter([*equal, *on_lattice, *(sources if named or len(sources) < len(scans) else ())]), None)
 
 

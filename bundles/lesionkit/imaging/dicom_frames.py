@@ -12,7 +12,7 @@ from lesionkit.imaging.volume import LPS_TO_RAS, Grid
 
 _SAME_POSITION_MM = 0.01
 _ROUNDING_MM = 0.15  # Some archives round positions to a tenth of a mm.
-_OFF_GRID_VOXELS = 0.3
+OFF_GRID_VOXELS = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,10 +126,10 @@ def _require_in_line(
 ) -> None:
     counts = np.arange(len(origins))[:, None]
     errors = origins - origins[0] - counts * step
-    if (drift := np.abs(errors @ normal).max()) > max(_ROUNDING_MM, _OFF_GRID_VOXELS * (step @ normal)):
+    if (drift := np.abs(errors @ normal).max()) > max(_ROUNDING_MM, OFF_GRID_VOXELS * (step @ normal)):
         raise UserError(f"{name} has unevenly spaced slices: some lie {drift:.1f} mm from where an even stack has them")
     pixel = np.linalg.norm(frames[0].steps, axis=0).min()
-    if np.linalg.norm(np.cross(errors, normal), axis=1).max() > max(_ROUNDING_MM, _OFF_GRID_VOXELS * pixel):
+    if np.linalg.norm(np.cross(errors, normal), axis=1).max() > max(_ROUNDING_MM, OFF_GRID_VOXELS * pixel):
         # Medians find the odd one out, even if it is at an end.
         offsets = origins - counts * np.median(np.diff(origins, axis=0), axis=0)
         shifts = np.linalg.norm(np.cross(offsets - np.median(offsets, axis=0), normal), axis=1)

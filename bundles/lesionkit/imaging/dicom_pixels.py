@@ -26,7 +26,7 @@ def stored_values(file: Path, header: Any) -> np.ndarray:
     else:
         values = header.pixel_array
         if values.dtype.kind != "f" and (unused := 8 * values.itemsize - header.BitsStored):
-            values = (values << unused) >> unused  # They may hold an overlay.
+            values = (values << unused) >> unused  # They may hold an overlay, which pydicom 2 leaves in.
     if header.get("PhotometricInterpretation") == "MONOCHROME1":
         values = (-1 if header.PixelRepresentation else 2**header.BitsStored - 1) - values
     return values.reshape(int(header.get("NumberOfFrames") or 1), header.Rows, header.Columns)

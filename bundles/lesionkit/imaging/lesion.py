@@ -28,9 +28,7 @@ class Lesion:
 
     @property
     def volume_ml(self) -> float | None:
-        if self.mask is None:
-            return None
-        return float(np.count_nonzero(self.mask.data) * abs(np.linalg.det(self.mask.affine)) / 1000)
+        return None if self.mask is None else self.mask.filled_ml
 
     def extent(self, axes: np.ndarray) -> float:
         """The longest side of the bounding box along `axes`, in mm. A point has none."""
@@ -65,10 +63,9 @@ def locate_lesion(data: Mapping[str, Any]) -> Lesion:
     else:
         candidates = np.array([_component_at(point, components, found)])
     parts = [bounded(replace(found, data=components == number)) for number in candidates]
+    lesions = [Lesion(apply_affine(part.affine, ndimage.center_of_mass(part.data)), part, reference) for part in parts]
     # Equal sizes are settled by position, which does not depend on how the mask was stored.
-    return max(
-        (Lesion(_center_of_mass(part), part, reference) for part in parts), key=lambda one: tuple(one.center.round(2))
-    )
+    return max(lesions, key=lambda one: tuple(one.center.round(2)))
 
 
 def _is_volume(image: Any) -> bool:
@@ -99,12 +96,6 @@ def _other_foci(sizes: np.ndarray, mask: Volume) -> Iterator[str]:
             f"the mask has {len(large)} large foci: the largest ({large[0]:.3g} ml) was used, and the second "
             f"({large[1]:.3g} ml) was left out. Give a point to choose"
         )
-
-
-def _center_of_mass(mask: Volume) -> np.ndarray:
-    plane = mask.data.sum(axis=2, dtype=np.int32)
-    profiles = (plane.sum(axis=1), plane.sum(axis=0), mask.data.sum(axis=(0, 1), dtype=np.int32))
-    return apply_affine(mask.affine, [np.average(np.arange(len(counts)), weights=counts) for counts in profiles])
 
 
 def _component_at(point: np.ndarray, components: np.ndarray, mask: Volume) -> int:

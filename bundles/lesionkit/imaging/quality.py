@@ -15,7 +15,8 @@ _ORGAN_ML = 150.0  # Under this, a mask of all the tissue may be a lesion that w
 _MAX_LESION_ML = 1000.0
 
 
-def thinned(volume: Volume) -> Volume:
+def finite_sample(volume: Volume) -> Volume:
+    """`Volume.thinned`, with 0 for NaN and infinity."""
     sample = volume.thinned()
     return Volume(np.nan_to_num(sample.data, posinf=0, neginf=0), sample.affine)
 
@@ -28,15 +29,15 @@ def require_lesion_in_tissue(key: str, volume: Volume, lesion: Lesion, extent: f
         raise UserError(f"{where} is outside {scan}{hint}")
     side = extent + 2 * _TISSUE_REACH_MM
     nearby = volume.window(Grid.around(lesion.center, volume.axes, [side] * 3, [2] * 3))
-    low, high = np.percentile(thinned(volume).data, [1, 99])
-    near_low, near_high = np.percentile(thinned(nearby).data, [0, 100])
+    sample = finite_sample(volume)
+    low, high = np.percentile(sample.data, [1, 99])
+    near_low, near_high = np.percentile(finite_sample(nearby).data, [0, 100])
     if near_low == near_high and low == high:
         raise UserError(f"{key} ({volume.name}) is blank or constant round {where}")
     empty = near_low == near_high and near_low in (0, raised_background(volume))
     if empty or near_high <= low + _TISSUE_LEVEL * (high - low):
         raise UserError(f"{where} is far from all tissue in {scan}")
     if lesion.mask and (size := lesion.volume_ml or 0) > _ORGAN_ML:
-        sample = thinned(volume)
         tissue = apply_affine(sample.affine, np.argwhere(sample.data != sample.data[0, 0, 0]))
         if size > _MAX_LESION_ML or lesion.mask.at(tissue).sum() > 0.8 * len(tissue):
             raise UserError(f"{lesion.mask.name} is not a mask of a lesion: with {size:.0f} ml, it marks a whole organ")

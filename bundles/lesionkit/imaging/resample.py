@@ -51,7 +51,7 @@ def _coefficients(values: np.ndarray, order: int) -> np.ndarray:
 
 
 def _without_denormals(weights: np.ndarray) -> np.ndarray:
-    """They are slow."""
+    """Processors multiply numbers next to 0 many times slower."""
     return np.where(np.abs(weights) < 1e-9, np.float32(0), weights)
 
 

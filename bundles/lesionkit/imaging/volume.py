@@ -32,6 +32,9 @@ class Uids(NamedTuple):
     frame_of_reference: str = ""
     series: str = ""
 
+    def has_series_of(self, other: "Uids") -> bool:
+        return bool(self.series) and self.series == other.series
+
     def drawn_on(self, named: Sequence[str], scans: Sequence["Uids"]) -> "Uids":
         """Those of an outline that names these series. Of several, the first of `scans` counts."""
         return self._replace(series=next((scan.series for scan in scans if scan.series in named), ""))
@@ -127,6 +130,11 @@ class Volume:
         """The perpendicular unit axes nearest to its own, as columns."""
         left, _, right = np.linalg.svd(self.affine[:3, :3] / self.spacing)
         return left @ right
+
+    @property
+    def filled_ml(self) -> float:
+        """The volume of the voxels that are not 0."""
+        return float(np.count_nonzero(self.data) * abs(np.linalg.det(self.affine)) / 1000)
 
     def canonical(self) -> "Volume":
         """A view with its axes in nearest-RAS order, so that how it was stored no longer matters."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from lesionkit.errors import listing
 from lesionkit.importers.column_names import USUAL_NAMES, is_reserved
-from lesionkit.importers.records import is_missing, meaning
+from lesionkit.importers.records import dispute, is_missing, meaning
 from lesionkit.importers.survey import Entry, ImportRequest
 from lesionkit.spec.spelling import is_blank, tidy
 
@@ -41,8 +41,7 @@ class ClinicalColumns:
             if cell := _tidied(name, record.clinical.get(name, "")):
                 said.setdefault(meaning(cell), (record.place, cell))
         if len(said) > 1:
-            dispute = " but ".join(f"{place} says {cell}" for place, cell in said.values())
-            self._disputes[self._names[name]].append(f"case {entry.case_id}: {dispute}")
+            self._disputes[self._names[name]].append(f"case {entry.case_id}: {dispute(said.values())}")
             return ""
         return next((cell for _, cell in said.values()), "")
 

@@ -18,11 +18,10 @@ class MaskComponent(NamedTuple):
 
 def components(mask: Volume) -> Iterator[MaskComponent]:
     """Each 26-connected component of each value, as `locate_lesion` would find it by `mask_value` and the point."""
-    voxel_ml = abs(np.linalg.det(mask.affine)) / 1000
     for value in np.unique(mask.data[mask.data != 0]):
         numbered = ndimage.label(mask.data == value, np.ones((3, 3, 3)))[0]
         for number, box in enumerate(ndimage.find_objects(numbered), start=1):
             voxels = np.argwhere(numbered[box] == number) + np.array([side.start for side in box])
             positions = apply_affine(mask.affine, voxels)
             nearest = np.linalg.norm(positions - positions.mean(axis=0), axis=1).argmin()
-            yield MaskComponent(float(value), positions[nearest], len(voxels) * voxel_ml)
+            yield MaskComponent(float(value), positions[nearest], len(voxels) * mask.grid.voxel_ml)

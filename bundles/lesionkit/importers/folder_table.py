@@ -10,7 +10,7 @@ from lesionkit.cohort.patients import ambiguous_ids, patient_key, require_patien
 from lesionkit.cohort.tables import Table
 from lesionkit.errors import UserError, listing
 from lesionkit.importers.column_names import LabelColumns
-from lesionkit.importers.records import ColumnPlaces, TableRow, agreed, find_tables, records_of
+from lesionkit.importers.records import ColumnPlaces, TableRow, agreed, dispute, find_tables, records_of
 from lesionkit.importers.survey import ImportRequest
 from lesionkit.spec.declaration import POINT_COLUMNS, is_markups
 
@@ -94,7 +94,7 @@ def patients_of(cases: Mapping[str, Sequence[TableRow]]) -> dict[str, str]:
                 problems.append(f"{place} (case {case}): {error}")
             patients.setdefault(case, patient)
         if len({patient_key(patient) for patient in said.values() if patient}) > 1:
-            problems.append(f"case {case}: " + " but ".join(f"{at} says {who}" for at, who in said.items()))
+            problems.append(f"case {case}: {dispute(said.items())}")
     one_spelling_each = {patient_key(patient): patient for patient in patients.values()}
     if problems := problems or list(ambiguous_ids(one_spelling_each.values())):
         raise UserError(f"The patients have {len(problems)} problem(s):{listing(problems)}")

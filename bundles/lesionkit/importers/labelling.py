@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from lesionkit.cohort.cells import whole_number
 from lesionkit.errors import UserError, listing
 from lesionkit.importers.column_names import read_name
-from lesionkit.importers.records import CHOSEN_LABEL, is_missing, meaning
+from lesionkit.importers.records import CHOSEN_LABEL, dispute, is_missing, meaning
 from lesionkit.importers.survey import Entry, ImportRequest
 from lesionkit.importers.tasks import TASKS, Cells, LabelSource
 from lesionkit.spec.spelling import is_blank, tidy
@@ -86,7 +86,7 @@ def labels_of(entries: Sequence[Entry], labelling: Labelling) -> list[str | None
             except UserError as error:
                 problems.append(f"{place} (case {entry.case_id}): {error}")
         if len(said) > 1:
-            problems.append(f"case {entry.case_id}: " + " but ".join(f"{at} says {it}" for at, it in said.values()))
+            problems.append(f"case {entry.case_id}: {dispute(said.values())}")
         labels.append(next((label for _, label in said.values()), None))
     if problems:
         raise UserError(

@@ -137,9 +137,14 @@ def agreed(records: Sequence[TableRow], column: str) -> str:
         if not is_blank(cell := record.cells.get(column, "")):
             said.setdefault((column == "split" and split_named(cell)) or meaning(cell), record)
     if len(said) > 1:
-        dispute = " but ".join(f"{record.place} says {record.cells[column]}" for record in said.values())
-        raise UserError(f"The tables disagree on a case's {column}: {dispute}.")
+        cells = ((record.place, record.cells[column]) for record in said.values())
+        raise UserError(f"The tables disagree on a case's {column}: {dispute(cells)}.")
     return next((record.cells[column] for record in said.values()), "")
+
+
+def dispute(said: Iterable[tuple[str, str]]) -> str:
+    """From each row's place and its cell."""
+    return " but ".join(f"{place} says {cell}" for place, cell in said)
 
 
 def is_missing(cell: str) -> bool:

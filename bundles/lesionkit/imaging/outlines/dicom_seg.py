@@ -9,14 +9,12 @@ import numpy as np
 from lesionkit.errors import UserError
 from lesionkit.imaging.belonging import possible_sources
 from lesionkit.imaging.dicom import reading, uids_of
-from lesionkit.imaging.dicom_frames import Frame, frame_groups, frames_of, require_alike, stated_in
+from lesionkit.imaging.dicom_frames import OFF_GRID_VOXELS, Frame, frame_groups, frames_of, require_alike, stated_in
 from lesionkit.imaging.dicom_pixels import stored_values
 from lesionkit.imaging.outlines.planes import even_step, gaps_between, on_slices, slicings, thickness
 from lesionkit.imaging.outlines.segment import Segment
 from lesionkit.imaging.volume import LPS_TO_RAS, Grid, Volume, require_readable_size
 from nibabel.affines import apply_affine, from_matvec
-
-_OFF_GRID_VOXELS = 0.3
 
 
 def seg_segments(file: Path, header: Any, scans: Mapping[str, Volume]) -> list[Segment]:
@@ -27,7 +25,7 @@ def seg_segments(file: Path, header: Any, scans: Mapping[str, Volume]) -> list[S
     frames, groups = frames_of(file, header), frame_groups(header)
     require_alike(frames, str(file))
     origins = apply_affine(LPS_TO_RAS, [frame.origin for frame in frames])
-    is_source = any(uids.series and scan.uids.series == uids.series for scan in sources)
+    is_source = any(uids.has_series_of(scan.uids) for scan in sources)
     affine = _lattice(file, frames[0], origins, _stated_steps(header), list(sources), is_source)
     places = np.rint(apply_affine(np.linalg.inv(affine), origins)).astype(int)
     pixels, kind = _frame_reader(file, header), header.get("SegmentationType")
@@ -93,7 +91,7 @@ def _lattice(
     is_even = len(gaps) > 1 and gaps.max() < 1.5 * gaps.min()
     for affine in (*of_scans, *(of_frames if is_even else ()), *of_header, *of_frames):
         places = apply_affine(np.linalg.inv(affine), origins)
-        if on_slices(affine, origins) and np.abs(places - np.rint(places)).max() <= _OFF_GRID_VOXELS:
+        if on_slices(affine, origins) and np.abs(places - np.rint(places)).max() <= OFF_GRID_VOXELS:
             return affine
     if not len(gaps) and not stated:
         raise UserError(f"{file} is one slice that is on none of the scans' slices, and does not state its thickness")

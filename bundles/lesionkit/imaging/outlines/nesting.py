@@ -44,7 +44,7 @@ def nest(segments: Sequence[Segment]) -> bool:
     outermost, whole = drawn[0]
     all_parts = all(_says(segment.name, _PART) for segment, _ in drawn)
     parts = [voxels for _, voxels in drawn[1:]]
-    if not names_lesion(outermost.name) and sum(map(_ml, parts)) < _LEAST_INNER * _ml(whole):
+    if not names_lesion(outermost.name) and sum(part.filled_ml for part in parts) < _LEAST_INNER * whole.filled_ml:
         return False
     while parts:
         fitting = [part for part in parts if (all_parts or _is_enclosed(part, whole)) and _touches(part, whole)]
@@ -52,10 +52,6 @@ def nest(segments: Sequence[Segment]) -> bool:
             return False
         whole, parts = joined([whole, *fitting]), [part for part in parts if not any(part is one for one in fitting)]
     return True
-
-
-def _ml(part: Volume) -> float:
-    return np.count_nonzero(part.data) * part.grid.voxel_ml
 
 
 def _points(part: Volume) -> np.ndarray:

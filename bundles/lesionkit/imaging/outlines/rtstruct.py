@@ -58,7 +58,7 @@ def _uids(header: Any, roi: Any, scans: Mapping[str, Volume]) -> Uids:
         for one in study.get("RTReferencedSeriesSequence") or ()
     ]
     uids = Uids(own.study, frame).drawn_on(series, [scan.uids for scan in scans.values()])
-    is_given = any(uids.series and scan.uids.series == uids.series for scan in scans.values())
+    is_given = any(uids.has_series_of(scan.uids) for scan in scans.values())
     # Early versions of rt-utils make up a frame of reference, though they name the right series.
     return (
         uids._replace(frame_of_reference="") if is_given and header.get("ManufacturerModelName") == "rt-utils" else uids

@@ -14,15 +14,17 @@ UNRELATED, DOUBTFUL, _SURE = 0.08, 0.2, 0.3
 _VOXEL_MM, _TESTING_SIDE, _JUDGING_SIDE, _OFFSET_SIDE = 3.0, 28, 32, 22
 _PLAINLY_IN_LINE = ((DOUBTFUL, 0.7), (0.4, 1.4))
 """The least agreement, each with the largest motion in mm that a first step may ask for."""
-_WORTH_MOVING, _WORTH_PARTING_OUTLINES = ((1.5, 0.8), (4.0, 0.92)), ((4.0, 0.75),)
+_WORTH_MOVING = ((1.5, 0.8), (4.0, 0.92))
 """The least motion in mm, each with the largest ratio of the agreement before it to that after."""
+_WORTH_MOVING_AGAIN = ((4.0, 0.75),)
+"""The same for scans with one outline, which a program has put in line before."""
 
 
 class Alignment(NamedTuple):
     movement: np.ndarray
     """The identity, if none is called for."""
     agreement: float
-    """After it."""
+    """After the movement."""
 
 
 def template_at(reference: Volume, center: np.ndarray) -> Template:
@@ -31,7 +33,7 @@ def template_at(reference: Volume, center: np.ndarray) -> Template:
 
 def _is_worth(movement: np.ndarray, center: np.ndarray, before: EdgeMatch, after: float) -> bool:
     """Sequences in line still differ by a millimetre or two, as their slices and distortions do."""
-    motion, rules = motion_mm(movement, center), _WORTH_PARTING_OUTLINES if before.one_outline else _WORTH_MOVING
+    motion, rules = motion_mm(movement, center), _WORTH_MOVING_AGAIN if before.one_outline else _WORTH_MOVING
     return any(motion >= least and before.agreement < ratio * after for least, ratio in rules)
 
 

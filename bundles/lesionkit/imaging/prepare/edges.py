@@ -8,6 +8,7 @@ import numpy as np
 from lesionkit.imaging.prepare.coarse import sampled
 from lesionkit.imaging.prepare.rigid import STILL, rigid
 from lesionkit.imaging.volume import Grid, Volume
+from scipy import ndimage
 
 _FEWEST_VOXELS = 300
 _RIM_WEIGHT = 0.6  # Sequences that were stripped with one mask share its outline, however their brains lie.
@@ -39,15 +40,6 @@ def edge_directions(values: np.ndarray) -> np.ndarray:
     return directions * known
 
 
-def _grown(inside: np.ndarray) -> np.ndarray:
-    """By one voxel. scipy's dilation would be an eighth of the cheap test."""
-    result = inside.copy()
-    for source, target in ((inside.swapaxes(0, axis), result.swapaxes(0, axis)) for axis in range(3)):
-        target[1:] |= source[:-1]
-        target[:-1] |= source[1:]
-    return result
-
-
 class _Edges(NamedTuple):
     directions: np.ndarray
     rim: np.ndarray
@@ -57,8 +49,8 @@ class _Edges(NamedTuple):
     @classmethod
     def of(cls, scan: Volume, grid: Grid) -> "_Edges":
         values = sampled(scan, grid)
-        rim = _grown(_grown(values == np.fmin.reduce(values, axis=None)))
-        return cls(edge_directions(values), rim.ravel(), _grown(rim).ravel())
+        rim = ndimage.binary_dilation(values == np.fmin.reduce(values, axis=None), iterations=2)
+        return cls(edge_directions(values), rim.ravel(), ndimage.binary_dilation(rim).ravel())
 
 
 class EdgeMatch(NamedTuple):

@@ -20,7 +20,7 @@ _WILD_STEP = 3  # In voxels. Edges that have nothing in common give such steps.
 
 
 def _tissue(scan: Volume) -> np.ndarray:
-    """Positions in it."""
+    """A sample of the positions that are not air."""
     sample = scan.thinned()
     values = np.nan_to_num(sample.data, posinf=0, neginf=0)
     unlike_air = np.abs(values - np.median(values[:: len(values) - 1 or 1, :: values.shape[1] - 1 or 1]))

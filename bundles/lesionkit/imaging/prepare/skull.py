@@ -1,7 +1,7 @@
 """Telling whether a scan of the head shows the skull."""
 
 import numpy as np
-from lesionkit.imaging.quality import thinned
+from lesionkit.imaging.quality import finite_sample
 from lesionkit.imaging.volume import Volume
 
 _LEAST_EMPTY = 0.25  # Of the image. Even its own box is half empty round a stripped brain.
@@ -13,7 +13,7 @@ _HEAD_WIDTH_MM, _AIR = 90.0, 0.15
 
 def is_stripped(scan: Volume) -> bool:
     """An empty background is not enough, as scanners and other programs also blank the air round a head."""
-    sample = thinned(scan)
+    sample = finite_sample(scan)
     values, counts = np.unique(sample.data, return_counts=True)
     if counts.max() < _LEAST_EMPTY * sample.data.size:
         return False
@@ -38,7 +38,7 @@ def _has_bone_under_scalp(scan: Volume, sample: Volume, empty: float) -> bool:
 
 def is_whole_head(scan: Volume) -> bool:
     """Whether it spans the head from side to side, and so can be stripped. A box round a lesion cannot."""
-    sample = thinned(scan)
+    sample = finite_sample(scan)
     low, high = np.percentile(sample.data, [1, 95])
     tissue = sample.data > low + _AIR * (high - low)
     for axis in (0, 1):

@@ -12,7 +12,7 @@ from lesionkit.imaging.masks import bounded
 from lesionkit.imaging.overlay import onto_scan
 from lesionkit.imaging.prepare.coarse import sampled
 from lesionkit.imaging.prepare.registration import tissue_center
-from lesionkit.imaging.quality import thinned
+from lesionkit.imaging.quality import finite_sample
 from lesionkit.imaging.volume import Grid, Volume
 from scipy import ndimage
 
@@ -64,5 +64,5 @@ def stripped(scan: Volume, brain: Volume, lesion: Volume | None) -> Volume:
     kept = np.zeros(scan.data.shape, bool, order="F")
     for part in filter(None, (bounded(brain), lesion)):
         kept |= onto_scan(part.data.astype(np.float32), part.grid, scan.grid, order=1) >= 0.5
-    blank = scan.data.dtype.type(min(0, thinned(scan).data.min()))
+    blank = scan.data.dtype.type(min(0, finite_sample(scan).data.min()))
     return replace(scan, data=np.where(kept, scan.data, blank))

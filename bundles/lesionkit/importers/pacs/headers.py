@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from lesionkit.imaging.dicom_frames import frame_groups, stated_in
 from pydicom import Dataset
 from pydicom.filereader import read_partial
 from pydicom.tag import Tag
@@ -48,7 +49,7 @@ class Glance(NamedTuple):
     series: tuple[str, ...]
     """Its patient, study and series."""
     slices: list[Slice]
-    """None unless it is an MR image."""
+    """Empty unless it is an MR image."""
 
 
 @contextmanager
@@ -151,9 +152,6 @@ def _number(value: Any) -> str:
 
 
 def is_upright(header: Dataset) -> bool:
-    """Whether the slices are nearer to sagittal or coronal than to axial. Enhanced DICOM nests the orientation."""
-    groups = (*header.get("SharedFunctionalGroupsSequence", ()), *header.get("PerFrameFunctionalGroupsSequence", ()))
-    for holder in (header, *(item for group in groups for item in group.get("PlaneOrientationSequence", ()))):
-        if len(cosines := holder.get("ImageOrientationPatient") or ()) == 6:
-            return bool(np.abs(np.cross(*np.array(cosines, dtype=float).reshape(2, 3))).argmax() != 2)
-    return False
+    """Whether the slices are nearer to sagittal or coronal than to axial."""
+    cosines = stated_in(frame_groups(header)[0], header, "PlaneOrientationSequence", "ImageOrientationPatient") or ()
+    return len(cosines) == 6 and bool(np.abs(np.cross(*np.array(cosines, dtype=float).reshape(2, 3))).argmax() != 2)
