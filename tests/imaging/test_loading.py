@@ -115,3 +115,11 @@ def test_real_mha_equals_its_dicom_and_a_mask_far_from_the_finding_is_refused():
     assert read_volume(next(folder.glob("*hbv.mha"))).data.shape == read_volume(files["adc"]).data.shape
     with pytest.raises(UserError, match=r"point at RAS \(-26, -32, -39\) is \d\d mm from the mask"):
         locate_lesion(LoadImagesd(["t2", "adc"])(files | {"point_lps": case["point_lps"]}))
+
+
+def test_itks_warnings_stay_as_the_program_had_them(tmp_path):
+    import itk
+
+    itk.Object.SetGlobalWarningDisplay(True)
+    read_volume(write_with_itk(tmp_path / "a.mha", DATA, AFFINE))
+    assert itk.Object.GetGlobalWarningDisplay()

@@ -99,10 +99,17 @@ def uids_of(header: Any) -> Uids:
 
 
 @contextmanager
-def reading(file: Path) -> Iterator[None]:
-    """pydicom parses on demand, warns of every slip in a header, and on damaged bytes raises errors of every kind."""
+def quietly() -> Iterator[None]:
+    """pydicom parses on demand, and warns of every slip. Two threads at once could leave all warnings off for good."""
     with _WARNINGS_LOCK, warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        yield
+
+
+@contextmanager
+def reading(file: Path) -> Iterator[None]:
+    """On damaged bytes, pydicom raises errors of every kind."""
+    with quietly():
         try:
             yield
         except (UserError, MemoryError, PermissionError, ImportError):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from lesionkit.errors import UserError
-from lesionkit.imaging.itk_formats import new_io, read_with_itk
+from lesionkit.imaging.itk_formats import read_with_itk
 
 _LAYOUT = (
     *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel"),
@@ -50,6 +50,6 @@ def _decompressed(file: Path, header: Any) -> np.ndarray:
         copy = Path(scratch, "pixels.dcm")
         bare.save_as(copy, write_like_original=False)
         try:
-            return read_with_itk(copy, new_io("GDCMImageIO")).data.T.astype(float)
+            return read_with_itk(copy, "GDCMImageIO").data.T.astype(float)
         except UserError:
             raise UserError(f"{file} is damaged, or its compression ({syntax.name}) cannot be undone") from None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lesionkit.errors import UserError
 from lesionkit.imaging.dicom import read_dicom_files
-from lesionkit.imaging.itk_formats import IO_BY_SUFFIX, new_io, read_with_itk
+from lesionkit.imaging.itk_formats import IO_BY_SUFFIX, read_with_itk
 from lesionkit.imaging.nifti import pair_files, read_nifti
 from lesionkit.imaging.series_list import SERIES_SUFFIX, read_series_list
 from lesionkit.imaging.text_headers import require_usable_header
@@ -49,7 +49,7 @@ def read_any(path: Path, layered: bool = False) -> Volume:
         return read_series_list(path)
     if path.suffix.lower() in IO_BY_SUFFIX:
         require_usable_header(path)
-        return read_with_itk(path, new_io(IO_BY_SUFFIX[path.suffix.lower()]), layered)
+        return read_with_itk(path, IO_BY_SUFFIX[path.suffix.lower()], layered)
     return read_nifti(path)
 
 

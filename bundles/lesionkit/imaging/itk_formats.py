@@ -1,6 +1,8 @@
 """Reading single files through itk, which is imported on first use because that takes seconds."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,25 +10,30 @@ import numpy as np
 from lesionkit.errors import UserError
 from lesionkit.imaging.volume import LPS_TO_RAS, Volume, require_readable_size
 
-ITK_LOCK = threading.RLock()
+_LOCK = threading.RLock()
 """itk loads its modules lazily, which is not safe across threads."""
 
 IO_BY_SUFFIX = {".mha": "MetaImageIO", ".mhd": "MetaImageIO", ".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO"}
 
 
-def new_io(kind: str) -> Any:
-    with ITK_LOCK:
+@contextmanager
+def _quiet_itk() -> Iterator[Any]:
+    """Whether it prints warnings is a setting of the whole process, so that is put back."""
+    with _LOCK:
         import itk
 
-        itk.Object.GlobalWarningDisplayOff()
-        return getattr(itk, kind).New()
+        shown = itk.Object.GetGlobalWarningDisplay()
+        itk.Object.SetGlobalWarningDisplay(False)
+        try:
+            yield itk
+        finally:
+            itk.Object.SetGlobalWarningDisplay(shown)
 
 
-def read_with_itk(path: Path, io: Any, layered: bool = False) -> Volume:
+def read_with_itk(path: Path, io_name: str, layered: bool = False) -> Volume:
     """Read one file. If `layered`, its voxels may have several components, which become a fourth axis."""
-    with ITK_LOCK:
-        import itk
-
+    with _quiet_itk() as itk:
+        io = getattr(itk, io_name).New()
         reader = itk.ImageFileReader[itk.Image[itk.F, 3]].New()
         reader.SetFileName(str(path))
         reader.SetImageIO(io)

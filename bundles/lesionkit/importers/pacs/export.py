@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
-from lesionkit.importers.pacs.headers import Glance, Slice, glance_at, quietly, read_header
+from lesionkit.imaging.dicom import quietly
+from lesionkit.importers.pacs.headers import Glance, Slice, glance_at, read_header
 from lesionkit.importers.pacs.series import DicomSeries, Outline, outline_of
 from lesionkit.importers.pacs.volumes import volumes_in
 from lesionkit.importers.search import walk
@@ -46,8 +47,9 @@ def read_export(files: Sequence[Path]) -> Export:
     """Only the first header of each series is read in full."""
     export = Export(files_in=Counter(file.parent for file in files))
     found: dict[tuple[str, ...], list[Slice]] = defaultdict(list)
+    glances = list(_glances(files))  # Its workers would wait for the lock of `quietly`.
     with quietly():
-        for file, glance in zip(files, _glances(files), strict=True):
+        for file, glance in zip(files, glances, strict=True):
             if glance and glance.slices:
                 found[glance.series] += glance.slices
             elif glance and glance.modality not in ("SEG", "RTSTRUCT"):

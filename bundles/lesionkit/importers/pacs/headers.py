@@ -1,12 +1,11 @@
 """What a DICOM file's header says, read without its pixels."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from lesionkit.imaging.dicom import quietly
 from lesionkit.imaging.dicom_frames import frame_groups, stated_in
 from pydicom import Dataset
 from pydicom.filereader import read_partial
@@ -50,14 +49,6 @@ class Glance(NamedTuple):
     """Its patient, study and series."""
     slices: list[Slice]
     """Empty unless it is an MR image."""
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """pydicom parses on demand, and warns of every slip in a header."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
 
 
 def read_header(file: Path, brief: bool = False) -> Dataset | None:

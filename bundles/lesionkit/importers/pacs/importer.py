@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from lesionkit.errors import UserError, listing
+from lesionkit.imaging.dicom import quietly
 from lesionkit.imaging.series_list import SERIES_SUFFIX
 from lesionkit.importers.folder_table import copied_cells, file_named, patients_of
 from lesionkit.importers.pacs.cells import SeriesPlaces
 from lesionkit.importers.pacs.choosing import Chooser
 from lesionkit.importers.pacs.export import Export, files_under, read_export
-from lesionkit.importers.pacs.headers import quietly
 from lesionkit.importers.pacs.joining import Row, joined, lesions_of, read_tables
 from lesionkit.importers.pacs.overrides import Overrides, read_overrides
 from lesionkit.importers.pacs.rules import is_picture
