@@ -123,3 +123,11 @@ def test_itks_warnings_stay_as_the_program_had_them(tmp_path):
     itk.Object.SetGlobalWarningDisplay(True)
     read_volume(write_with_itk(tmp_path / "a.mha", DATA, AFFINE))
     assert itk.Object.GetGlobalWarningDisplay()
+
+
+@pytest.mark.parametrize("keys", [["t2"], ["t2", "adc"]])
+def test_one_file_may_hold_all_of_a_models_sequences(tmp_path, keys):
+    stack = np.stack([DATA + index for index in range(len(keys))], axis=-1).squeeze()
+    loaded = LoadImagesd(keys)({"image": save(tmp_path / "a.nii", stack, AFFINE)})
+    for index, key in enumerate(keys):
+        np.testing.assert_array_equal(loaded[key][0], DATA + index)

@@ -1,13 +1,13 @@
 """From what a request or the datastore names, to the sequences, the lesion and the covariates of one case."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lesionkit.cohort.columns import column_name
 from lesionkit.errors import UserError
-from lesionkit.imaging.loading import as_tensor, read_volume
+from lesionkit.imaging.loading import as_tensor, in_order, read_sequences
 from lesionkit.imaging.outlines.search import lesion_files
 from lesionkit.imaging.volume import Volume
 from lesionkit.importers.series_names import names_a_scan
@@ -107,15 +107,13 @@ def _files(source: Any, sequences: Sequence[str], order: Any, places: Places) ->
         paths = [places.allowed(path) for path in source]
         if any(names_a_scan(path.name) for path in paths) or candidates(paths, sequences):
             return candidates(paths, sequences)
-        if len(paths) != len(names := _names(order)):
-            raise UserError(f"{len(paths)} file(s) were given. The sequences are {', '.join(names)}, in that order.")
-        return {name: [path] for name, path in zip(names, paths, strict=True)}
+        return {name: [path] for name, path in in_order(paths, _names(order)).items()}
     if not source or not (path := places.allowed(source)).exists():
         raise UserError(f"There is no image {source!r} in the studies, nor a session of that name.")
     if path.is_dir():
         found = candidates(paths := sorted(path.iterdir()), sequences, path.name)
         return found if "mask" in found or not (outlines := lesion_files(paths)) else found | {"mask": outlines}
-    return {name: [channel] for name, channel in _channels(path, _names(order)).items()}
+    return {name: [channel] for name, channel in read_sequences(path, _names(order)).items()}
 
 
 def _only(column: str, scans: Sequence[Scan]) -> Scan:
@@ -130,18 +128,6 @@ def _names(order: Any) -> list[str]:
     if len(set(names)) < max(len(names), 1):
         raise UserError(f"sequences must name each channel or file once, not {order!r}.")
     return names
-
-
-def _channels(path: Path, names: Sequence[str]) -> dict[str, Volume]:
-    try:
-        stack = read_volume(path, channels=len(names))
-    except UserError as error:
-        raise UserError(f"{error}. The sequences are {', '.join(names)}, in that order.") from None
-    channels = stack.data.reshape(*stack.data.shape[:3], len(names))
-    return {
-        name: replace(stack, data=channels[..., index], name=f"channel {index} of {path.name}")
-        for index, name in enumerate(names)
-    }
 
 
 def _lesion(request: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:

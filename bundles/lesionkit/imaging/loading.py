@@ -43,6 +43,30 @@ def read_volume(source: str | Path, channels: int = 1) -> Volume:
         return with_channels(read_any(path), channels)
 
 
+def read_sequences(path: Path, names: Sequence[str]) -> dict[str, Volume]:
+    """From one file that has a channel for each."""
+    try:
+        stack = read_volume(path, channels=len(names))
+    except UserError as error:
+        raise UserError(f"{error}. {_order(names)}") from None
+    channels = stack.data.reshape(*stack.data.shape[:3], len(names))
+    return {
+        name: replace(stack, data=channels[..., index], name=f"channel {index} of {path.name}")
+        for index, name in enumerate(names)
+    }
+
+
+def in_order(files: Sequence[Any], names: Sequence[str]) -> dict[str, Any]:
+    """From a file for each sequence."""
+    if len(files) != len(names):
+        raise UserError(f"{len(files)} file(s) were given. {_order(names)}")
+    return dict(zip(names, files, strict=True))
+
+
+def _order(names: Sequence[str]) -> str:
+    return f"The sequences are {', '.join(names)}, in that order."
+
+
 def as_tensor(volume: Volume) -> MetaTensor:
     """A channel-first view, as MONAI's transforms expect."""
     meta = {"filename_or_obj": volume.name, "notes": volume.notes, "oriented": volume.oriented, "uids": volume.uids}
@@ -106,15 +130,8 @@ class LoadImagesd(Transform):
         return {key: result[key] for key in self.keys if key in result} | result
 
     def _sequences_in(self, image: Any) -> dict[str, Any]:
-        needed = f"The sequences are {', '.join(self.keys)}, in that order"
         if isinstance(image, str | Path):
-            try:
-                stack = read_volume(image, channels=len(self.keys))
-            except UserError as error:
-                raise UserError(f"{error}. {needed}") from None
-            return {key: as_tensor(replace(stack, data=stack.data[..., index])) for index, key in enumerate(self.keys)}
+            return {key: as_tensor(channel) for key, channel in read_sequences(Path(image), self.keys).items()}
         if isinstance(image, list | tuple):
-            if len(image) != len(self.keys):
-                raise UserError(f"{len(image)} file(s) were given. {needed}")
-            return dict(zip(self.keys, image, strict=True))
+            return in_order(image, self.keys)
         return {}
