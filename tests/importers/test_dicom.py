@@ -1,4 +1,5 @@
 import shutil
+from itertools import product
 
 import numpy as np
 import pytest
@@ -106,15 +107,42 @@ def test_the_cache_watches_a_listed_series_alone_and_a_replaced_slice_is_refused
         read_volume(listed)
 
 
-def test_a_damaged_end_slice_is_not_dropped_in_silence(export):
-    files = export.prostate("A")
-    (export.folder / "t2").mkdir()
-    last = [file.rename(export.folder / "t2" / file.name) for file in files[:3]][-1]
-    last.write_bytes(last.read_bytes()[:400])
-    cell = export.imported()["A"]["t2"]
+@pytest.mark.parametrize(
+    ("cut_at", "refused"),
+    [(b"\2\0\1\0", "A1 A2 B1 B2"), (b"tse_tra", "A1 B1"), (b"\x20\0\x0d\0", "A1"), (b"\x28\0\x10\0", "A1")],
+    ids=["the start", "the description", "the study's UID", "the rows"],
+)
+def test_a_damaged_end_slice_stops_each_series_that_it_may_belong_to(export, cut_at, refused):
+    last = export.prostate("A")[2]
+    export.prostate("B")
+    last.write_bytes(last.read_bytes().partition(cut_at)[0])
+    rows = export.imported()
     assert "1 DICOM file(s) are too damaged" in export.printed
-    with pytest.raises(UserError, match="IM0002"):
-        read_volume(export.folder / cell)
+    for patient, (number, sequence) in product("AB", {"1": "t2", "2": "adc"}.items()):
+        if patient + number in refused:
+            with pytest.raises(UserError, match="IM0002"):
+                read_volume(export.folder / rows[patient][sequence])
+        else:
+            assert_reads(export, rows[patient][sequence], patient, number)
+
+
+def test_a_damaged_outline_and_one_with_anothers_uid_are_still_candidates(export):
+    scans = {patient: export.prostate(patient)[0] for patient in "ABC"}
+    export.outline(scans["A"], "Lesion")
+    for number in (300, 301):
+        export.outline(scans["B"], "Lesion", number=number, SOPInstanceUID="1.2")
+        last = export.outline(scans["C"], "Lesion", number=number)
+    last.write_bytes(last.read_bytes().rpartition(b"\x20\0\x0e\0")[0])  # Before its own SeriesInstanceUID.
+    assert list(export.imported()) == ["A"]
+    assert export.left_out() == dict.fromkeys("BC", "several files could be mask")
+
+
+def test_the_first_of_two_studies_on_one_day_needs_both_their_times(export):
+    for patient, time in (("A", "080000"), ("B", "")):
+        export.prostate(patient)
+        export.prostate(patient, StudyInstanceUID="1.2", StudyTime=time)
+    assert list(export.imported(time_points="first")) == ["A_1.2"]
+    assert list(export.left_out().values()).count("the headers do not say which study is the first") == 2
 
 
 def test_the_headers_fill_in_what_the_table_does_not_say(export, typed):

@@ -23,3 +23,6 @@ def test_the_studys_one_outline_of_a_lesion_is_the_mask(tmp_path):
     write_rtstruct(tmp_path / "rs", files[0], {"BODY": [], "GTV": []})
     with pytest.raises(UserError, match=r"(?s)2 outlines.*RTSTRUCT of BODY, GTV.*SEG of Lesion.*--mask"):
         mask()
+    (tmp_path / "rs").write_bytes((tmp_path / "rs").read_bytes().partition(b"RTSTRUCT")[0])
+    with pytest.raises(UserError, match="2 outlines"):
+        mask()

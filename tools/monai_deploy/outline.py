@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from lesionkit.errors import UserError, listing
-from lesionkit.imaging.outlines.search import lesion_outlines
-from lesionkit.importers.search import walk
+from lesionkit.importers.pacs.export import files_under, read_export
 from lesionkit.spec.declaration import LESION_PLACES
 
 from tools.monai_deploy.request import Request
@@ -15,9 +14,9 @@ def with_outline(request: Request) -> Request:
     given = request.lesion.keys()
     if "mask" in given or not request.study or not (LESION_PLACES.isdisjoint(given) or "mask_value" in given):
         return request
-    files = [folder / name for folder, names in walk(request.study) for name in names]
-    found = lesion_outlines(files) or (lesion_outlines(files, with_organs=True) if "mask_value" in given else {})
+    outlines = read_export(list(files_under(request.study))).outlines
+    found = [one for one in outlines if one.may_be_a_lesion] or (outlines if "mask_value" in given else [])
     if len(found) > 1:
-        listed = listing(f"{file}: {what}" for file, what in found.items())
+        listed = listing(f"{one.file}: {one}" for one in found)
         raise UserError(f"{request.study} holds {len(found)} outlines:{listed}\nChoose one with --mask FILE.")
-    return replace(request, lesion={"mask": str(*found), **request.lesion}) if found else request
+    return replace(request, lesion={"mask": str(found[0].file), **request.lesion}) if found else request

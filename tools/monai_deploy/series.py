@@ -1,6 +1,6 @@
 """Finding the series and volume files in a study's folder."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -41,14 +41,9 @@ Series = VolumeFile | DicomSeries
 
 def find_series(place: Path) -> list[Series]:
     """Every MR series and volume file at or under `place`."""
-    if not place.exists():
-        raise UserError(f"{place} does not exist.")
     files = list(files_under(place))
     found: list[Series] = [VolumeFile(file) for file in files if is_volume(file.name)]
-    export = read_export([file for file in files if not is_volume(file.name)])
-    for series in export.series:
-        folders = dict.fromkeys(file.parent for file in series.files)
-        found.append(replace(series, unidentified=[file for one in folders for file in export.unidentified[one]]))
+    found += read_export([file for file in files if not is_volume(file.name)]).series
     if not found:
         raise UserError(f"{place} holds no DICOM MR series, and no NIfTI, MHA or NRRD file.")
     return found

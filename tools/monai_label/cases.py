@@ -8,8 +8,8 @@ from typing import Any
 from lesionkit.cohort.columns import column_name
 from lesionkit.errors import UserError
 from lesionkit.imaging.loading import as_tensor, in_order, read_sequences
-from lesionkit.imaging.outlines.search import lesion_files
 from lesionkit.imaging.volume import Volume
+from lesionkit.importers.lesion_files import lesion_files
 from lesionkit.importers.series_names import names_a_scan
 from lesionkit.shipping.description import inputs_in_words
 from lesionkit.spec.declaration import LESION_COLUMNS, POINT_COLUMNS, Declaration, is_markups

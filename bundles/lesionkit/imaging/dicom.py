@@ -24,7 +24,7 @@ _NOT_SLICES = (
     "1.3.46.670589.",
     "1.3.12.2.1107.",
 )
-_OUTLINES = {f"{_STORAGE}66.4": "SEG", f"{_STORAGE}66.7": "SEG", f"{_STORAGE}481.3": "RTSTRUCT"}
+OUTLINE_CLASSES = {f"{_STORAGE}66.4": "SEG", f"{_STORAGE}66.7": "SEG", f"{_STORAGE}481.3": "RTSTRUCT"}
 _WARNINGS_LOCK = threading.RLock()
 
 
@@ -61,7 +61,7 @@ def outlines_among(files: Iterable[Path]) -> Iterator[tuple[Path, str, Any]]:
     """Each SEG and RTSTRUCT, with which of the two it is, and its header."""
     for file in files:
         with reading(file):
-            kind = None if (header := _header(file)) is None else _OUTLINES.get(_storage_class(header))
+            kind = None if (header := _header(file)) is None else OUTLINE_CLASSES.get(_storage_class(header))
         if kind:
             yield file, kind, header
 
@@ -147,7 +147,7 @@ def _storage_class(header: Any) -> Any:
 
 
 def _why_no_series(classes: set[Any]) -> str:
-    if outlines := sorted({_OUTLINES[uid] for uid in classes if uid in _OUTLINES}):
+    if outlines := sorted({OUTLINE_CLASSES[uid] for uid in classes if uid in OUTLINE_CLASSES}):
         return f"is a DICOM {' and '.join(outlines)}, which is no scan. Give it as the mask"
     if classes:
         return f"is DICOM, but no scan: it holds {', '.join(sorted(uid.name for uid in classes))}"

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lesionkit.errors import listing
-from lesionkit.imaging.outlines.search import lesion_files
 from lesionkit.importers.folder_table import by_case, copied_cells, patients_of, read_own_tables
+from lesionkit.importers.lesion_files import lesion_files
 from lesionkit.importers.search import is_hidden, is_volume, one_each, walk
 from lesionkit.importers.series_names import by_column
 from lesionkit.importers.survey import Entry, Importer, ImportRequest, LeftOut, Survey

@@ -5,7 +5,6 @@ from typing import cast
 
 from lesionkit.errors import UserError
 from lesionkit.imaging.outlines.names import listed, named_by
-from lesionkit.imaging.outlines.nesting import names_no_lesion
 from lesionkit.importers.doubts import Doubt
 from lesionkit.importers.pacs.headers import text_of
 from lesionkit.importers.pacs.overrides import MASK, STUDY, Candidate, Overrides
@@ -64,9 +63,7 @@ class Chooser:
         if mask_value:
             found = [one for one in found if _has_segments(one, mask_value)] or found
         if named is None and not mask_value:
-            lesions = [
-                one for one in found if not (one.segments and all(names_no_lesion(s.name) for s in one.segments))
-            ]
+            lesions = [one for one in found if one.may_be_a_lesion]
             if found and not lesions and not has_point:
                 self._doubt(study, MASK, found, "no segment is named as a lesion would be")
                 raise LeftOut("the only mask seems to outline no lesion")

@@ -56,18 +56,23 @@ def read_header(file: Path, brief: bool = False) -> Dataset | None:
 
     A `brief` header has only what a `Glance` needs, and takes half the time.
     """
+    header = legible_part(file, brief)
+    with quietly(), suppress(Exception):
+        cut_off = "Image Storage" in header.SOPClassUID.name and "Rows" not in header
+        return header if header.SeriesInstanceUID and not cut_off else None
+    return None
+
+
+def legible_part(file: Path, brief: bool = False) -> Dataset:
+    """As much of the header as there is, which may be nothing."""
     end, tags = (_GE_B + 1, _SLICE_TAGS) if brief else (_PIXELS, None)
-    with file.open("rb") as stream, quietly():
+    with file.open("rb") as stream:
         start = stream.read(132)
-        if not (start.endswith(b"DICM") or start.startswith(_BARE_STARTS)):
-            return None
-        stream.seek(0)
-        try:
-            header = read_partial(stream, lambda tag, *_: int.__ge__(tag, end), force=True, specific_tags=tags)
-            cut_off = "Image Storage" in header.SOPClassUID.name and "Rows" not in header
-            return header if header.SeriesInstanceUID and not cut_off else None
-        except Exception:  # On arbitrary bytes, pydicom raises errors of every kind.
-            return None
+        if start.endswith(b"DICM") or start.startswith(_BARE_STARTS):
+            stream.seek(0)
+            with quietly(), suppress(Exception):  # On arbitrary bytes, pydicom raises errors of every kind.
+                return read_partial(stream, lambda tag, *_: int.__ge__(tag, end), force=True, specific_tags=tags)
+    return Dataset()
 
 
 def text_of(header: Dataset, keyword: str) -> str:

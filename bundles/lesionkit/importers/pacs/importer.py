@@ -34,7 +34,7 @@ def _survey(request: ImportRequest) -> Survey:
         studies, places = Studies(export), SeriesPlaces(export, request.output)
         chooser = Chooser(request, Overrides(choices, studies))
         _Cases(survey, studies, chooser, places).gather()
-        survey.notes += _passed_over(export, studies, places)
+        survey.notes += _passed_over(export, studies)
     if not studies.all:
         raise UserError("\n".join([f"{request.folder} holds no DICOM MR series.", *survey.notes]))
     _leave_out_unmarked(survey, request.keep_unmarked)
@@ -89,8 +89,7 @@ class _Cases:
             why = LeftOut("the table of series chooses another study of the patient")
             self.set_aside |= {study: why for study in own if study not in chosen}
         elif self.chooser.request.time_points == "first" and len(usable) > 1:
-            times = [(study.date, study.stated("StudyTime")) for study in usable]
-            if times[0][0] and times[0] != times[1]:
+            if usable[0].is_before(usable[1]):
                 self.set_aside |= dict.fromkeys(
                     usable[1:], LeftOut("a later time point (--time_points all keeps them)")
                 )
@@ -173,20 +172,19 @@ def _leave_out_unmarked(survey: Survey, keep: bool) -> None:
         survey.leave_out(case_id, LeftOut("no mask or point (--keep_unmarked true keeps them)"))
 
 
-def _passed_over(export: Export, studies: Studies, places: SeriesPlaces) -> Iterator[str]:
-    strays = [file for files in export.unidentified.values() for file in files]
-    damaged = [file for files in places.damaged.values() for file in files]
+def _passed_over(export: Export, studies: Studies) -> Iterator[str]:
+    archives = [file for file in export.not_dicom if file.name.lower().endswith(_ARCHIVES)]
     counts = {
         "localizer(s) or picture(s)": sum(map(is_picture, export.series)),
         **{f"other file(s) of modality {kind}": n for kind, n in export.others.items()},
-        "file(s) that are not DICOM": len(strays) - len(damaged),
+        "file(s) that are not DICOM": len(export.not_dicom),
     }
     passed = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     found = f"The headers show {len(export.series)} MR series in {len(studies.all)} study(ies)."
     yield f"{found} Passed over: {passed}." if passed else found
     for files, what in (
-        (damaged, "DICOM file(s) are too damaged to tell their series, so a series may lack a slice"),
-        ([file for file in strays if file.name.lower().endswith(_ARCHIVES)], "archive(s) must be unpacked to be read"),
+        (export.damaged, "DICOM file(s) are too damaged to tell their series. Replace or remove them"),
+        (archives, "archive(s) must be unpacked to be read"),
         ([one.file for one in studies.stray_outlines], "mask(s) belong to no MR study in the export"),
     ):
         if files:

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lesionkit.imaging.outlines.nesting import names_no_lesion
 from lesionkit.imaging.series_list import Member, read_members
 from lesionkit.imaging.volume import Volume
 from lesionkit.importers.pacs.headers import Slice, study_key, text_of
@@ -20,8 +22,8 @@ class DicomSeries:
     slices: Sequence[Slice]
     part: str = ""
     """Which volume this is, if the series has several."""
-    unidentified: Sequence[Path] = ()
-    """Files beside it that name no series. They may be clutter, or its damaged slices."""
+    damaged: Sequence[Path] = ()
+    """Files beside it that may be its slices. Reading it refuses them."""
 
     @property
     def description(self) -> str:
@@ -57,7 +59,7 @@ class DicomSeries:
         frames: dict[tuple[Path, str], list[int]] = defaultdict(list)
         for one in self.slices:
             frames[one.file, one.instance] += [one.frame] if self.part and one.frame is not None else []
-        return [*(Member(*ids, own) for ids, own in frames.items()), *map(Member, self.unidentified)]
+        return [*(Member(*ids, own) for ids, own in frames.items()), *map(Member, self.damaged)]
 
     def __str__(self) -> str:
         return f'series {self.number} "{self.description}" ({len(self.files)} files, UID {self.uid})'
@@ -83,9 +85,10 @@ class SegmentName(NamedTuple):
 
 @dataclass(frozen=True)
 class Outline:
-    """A DICOM SEG or RTSTRUCT. Its header is not kept, as contours are large."""
+    """A DICOM SEG or RTSTRUCT. Its header is not kept, as contours are large. Copies are equal."""
 
-    file: Path
+    file: Path = field(compare=False)
+    modality: str
     uid: str
     number: str
     description: str
@@ -99,26 +102,43 @@ class Outline:
     def names(self) -> set[str]:
         return {self.number, self.description, self.uid, self.file.name}
 
+    @property
+    def may_be_a_lesion(self) -> bool:
+        """A damaged one may, so that it is found, and refused when it is read."""
+        return not self.segments or not all(names_no_lesion(segment.name) for segment in self.segments)
+
+    def __str__(self) -> str:
+        return f"{self.modality} of {', '.join(segment.name for segment in self.segments)}"
+
+
+def outline_of(file: Path, header: Dataset) -> Outline:
+    segments: tuple[SegmentName, ...] = ()
+    drawn_on: frozenset[str] = frozenset()
+    with suppress(Exception):  # On a damaged value, pydicom raises errors of every kind.
+        items = (*header.get("SegmentSequence", ()), *header.get("StructureSetROISequence", ()))
+        segments, drawn_on = tuple(map(_segment_name, items)), _series_named_in(header)
+    return Outline(
+        file,
+        text_of(header, "Modality"),
+        text_of(header, "SOPInstanceUID"),
+        text_of(header, "SeriesNumber"),
+        text_of(header, "SeriesDescription") or text_of(header, "StructureSetLabel"),
+        study_key(header),
+        segments,
+        drawn_on,
+    )
+
 
 def _segment_name(item: Dataset) -> SegmentName:
     number = item.get("SegmentNumber") or item.get("ROINumber") or 0
     return SegmentName(int(number), text_of(item, "SegmentLabel") or text_of(item, "ROIName"))
 
 
-def outline_of(file: Path, header: Dataset) -> Outline:
+def _series_named_in(header: Dataset) -> frozenset[str]:
     references = [*header.get("ReferencedSeriesSequence", ())]
     for other_study in header.get("StudiesContainingOtherReferencedInstancesSequence", ()):
         references += other_study.get("ReferencedSeriesSequence", ())
     for frame in header.get("ReferencedFrameOfReferenceSequence", ()):
         for study in frame.get("RTReferencedStudySequence", ()):
             references += study.get("RTReferencedSeriesSequence", ())
-    segments = (*header.get("SegmentSequence", ()), *header.get("StructureSetROISequence", ()))
-    return Outline(
-        file,
-        text_of(header, "SOPInstanceUID"),
-        text_of(header, "SeriesNumber"),
-        text_of(header, "SeriesDescription") or text_of(header, "StructureSetLabel"),
-        study_key(header),
-        tuple(map(_segment_name, segments)),
-        frozenset(text_of(one, "SeriesInstanceUID") for one in references),
-    )
+    return frozenset(text_of(one, "SeriesInstanceUID") for one in references)

@@ -41,6 +41,11 @@ class Study:
         """Where two studies of one PatientID differ in this, they may be two people's."""
         return tuple(plain_name(self.stated(f"Patient{part}")) for part in ("Name", "BirthDate", "Sex"))
 
+    def is_before(self, other: "Study") -> bool:
+        """False where the headers do not tell."""
+        ours, theirs = (one.stated("StudyTime") if self.date == other.date else one.date for one in (self, other))
+        return bool(self.date and ours) and ours < theirs
+
     def is_called(self, typed: str) -> bool:
         accession = self.stated("AccessionNumber")
         by_accession = bool(accession) and patient_key(accession) == patient_key(typed)
