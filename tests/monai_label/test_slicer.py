@@ -1,6 +1,7 @@
 import nibabel as nib
 import numpy as np
 import pytest
+from lesionkit.imaging.segmenter.saved import CORRECTED, MODEL_MADE, origin
 from lesionkit.shipping.predictor import Predictor
 from scipy import ndimage
 
@@ -52,7 +53,7 @@ def test_the_class_and_its_probability_are_shown(plugin, folder, case, by_runner
     assert plugin.run(f"{bundle}_answer")["probabilities"] == same(probabilities)
 
 
-def test_a_new_case_is_drawn_submitted_and_classified(plugin, server, folder, case, by_runner):
+def test_a_new_case_is_drawn_submitted_and_classified(plugin, server, studies, folder, case, by_runner):
     plugin.next_sample(image=(image := folder(IDH, *BRAIN)), remote=True)
     server.set_info(image, mask_value=7)
     assert plugin.shown() == []
@@ -63,18 +64,25 @@ def test_a_new_case_is_drawn_submitted_and_classified(plugin, server, folder, ca
     assert (drawn & mask).sum() > 0.75 * (drawn | mask).sum()
     with pytest.raises(plugin.Refusal, match="Submit Label first"):
         plugin.run(f"{IDH}_answer")
-    plugin.segments["lesion"] = mask
     plugin.run("stored_mask")
     plugin.submit()
+    assert origin(stored := studies / "labels/final" / f"{image}.nii.gz") == MODEL_MADE
+    plugin.segments |= {"lesion": mask, "Brain": ~mask}
+    with pytest.raises(plugin.Refusal, match="Brain would count as the lesion"):
+        plugin.submit()
+    del plugin.segments["Brain"]
+    plugin.submit()
+    assert origin(stored) == CORRECTED
     assert plugin.run(f"{IDH}_answer")["probabilities"] == same(by_runner()[1])
 
 
-def test_a_mask_may_be_submitted_as_slicers_own_file(plugin, folder, case, by_runner):
+def test_a_mask_may_be_submitted_as_slicers_own_file(plugin, studies, folder, case, by_runner):
     plugin.next_sample(image=folder(IDH, *BRAIN))
     mask = mask_of(case())
     segments = {"lesion": np.zeros_like(mask), "mutant": mask, "code_0": np.roll(mask, 9, axis=0)}
     path = write_slicer_segments(plugin.folder / "drawn.seg.nrrd", segments, plugin.volume.affine, True)
     plugin.client.save_label(plugin.sample["id"], str(path), params={"label_info": [{"name": n} for n in segments]})
+    assert [origin(file) for file in studies.glob(f"labels/final/{plugin.sample['id']}.*")] == [None]
     assert plugin.run(f"{IDH}_answer")["probabilities"] == same(by_runner()[1])
 
 

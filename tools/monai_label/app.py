@@ -46,9 +46,8 @@ class LabelApp(MONAILabelApp):
             self.segmenter.load()
 
     def init_datastore(self) -> CaseDatastore:
-        sequences = {bundle.sequences(run) for bundle in self.bundles.values() for run in bundle.runs() or [None]}
         uploads = [self.conf["uploads"], self._load_sessions(load=True).store_path]
-        return CaseDatastore(self.studies, sequences, [Path(folder) for folder in uploads])
+        return CaseDatastore(self.studies, list(self.bundles.values()), [Path(folder) for folder in uploads])
 
     def _load_sessions(self, load: bool = False) -> Any:
         return (
@@ -63,17 +62,17 @@ class LabelApp(MONAILabelApp):
         raise UserError("These models take MRI, not whole-slide images.")
 
     def init_infers(self) -> dict[str, InferTask]:
-        datastore, served = self.datastore(), list(self.bundles.values())
-        tasks: dict[str, InferTask] = {"stored_mask": ShowMask(datastore, served)}  # Slicer runs the first by itself.
+        datastore = self.datastore()
+        tasks: dict[str, InferTask] = {"stored_mask": ShowMask(datastore)}  # Slicer runs the first by itself.
         if self.segmenter:
-            tasks["segmenter"] = DrawMask(self.segmenter, datastore, served)
+            tasks["segmenter"] = DrawMask(self.segmenter, datastore)
         for name, bundle in self.bundles.items():
             if name == STAGE1:
                 tasks[name] = MapCodes(bundle, datastore)
             else:
                 tasks[name] = Classify(bundle, datastore)
                 tasks[f"{name}_answer"] = MarkAnswer(bundle, datastore)
-                tasks[f"{name}_outline"] = OutlineAnswer(bundle, datastore, served)
+                tasks[f"{name}_outline"] = OutlineAnswer(bundle, datastore)
         return tasks
 
     def init_trainers(self) -> dict[str, Train]:

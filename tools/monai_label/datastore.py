@@ -1,6 +1,6 @@
 """Label's local datastore, in which a case may also be a folder of files named by sequence."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -9,13 +9,17 @@ from lesionkit.errors import UserError
 from lesionkit.files import digest
 from lesionkit.imaging.loading import VOLUME_SUFFIXES, files_of, read_volume
 from lesionkit.imaging.nifti import write_nifti
+from lesionkit.imaging.segmenter.saved import set_origin
+from lesionkit.imaging.volume import Volume
 from monailabel.config import settings
 from monailabel.datastore.local import LocalDatastore
 from monailabel.interfaces.datastore import DefaultLabelTag
 
+from tools.monai_label.drawn import origin_of_submitted
 from tools.monai_label.file_names import candidates
 from tools.monai_label.places import Places, plain, require_own_voxels
-from tools.monai_label.segments import require_lesion_alone
+from tools.monai_label.segments import SUBMITTED_SEGMENTS, lesion_segments, require_lesion_alone, submitted_value
+from tools.monai_label.served_bundle import ServedBundle
 from tools.monai_label.written import WrittenFiles
 
 VIEWED = ("flair", "t2")
@@ -23,9 +27,11 @@ VIEWED = ("flair", "t2")
 
 
 class CaseDatastore(LocalDatastore):
-    def __init__(self, studies: str, sequences: Collection[Sequence[str]], uploads: Sequence[Path]) -> None:
-        """`sequences` has those of each bundle."""
-        self.studies, self.sequences = Path(studies), sequences
+    def __init__(self, studies: str, served: Sequence[ServedBundle], uploads: Sequence[Path]) -> None:
+        self.studies, self.served = Path(studies), served
+        self.sequences = {bundle.sequences(run) for bundle in served for run in bundle.runs() or [None]}
+        self.drawn: dict[str, Volume] = {}
+        """By image, the mask that the segmenter last showed."""
         self.places, self._written = Places(self.studies, uploads), WrittenFiles(self.studies)
         self._refreshing = Lock()
         self._copies: dict[Path, Path] = {}
@@ -63,21 +69,26 @@ class CaseDatastore(LocalDatastore):
         path = self.studies / "labels" / plain("A tag", label_tag) / (image_id + self._suffix_of(label_filename))
         earlier = self._label_paths(image_id).get(label_tag, path)
         self._written.require(path, earlier)
+        made = None
         if label_tag == DefaultLabelTag.FINAL:
-            require_lesion_alone(Path(label_filename), label_info)
+            label, segments = Path(label_filename), label_info.get(SUBMITTED_SEGMENTS)
+            require_lesion_alone(label, segments, lesion_segments(self.served))
+            made = origin_of_submitted(label, submitted_value(label, segments), self.drawn.get(image_id), earlier)
         super().save_label(image_id, label_filename, label_tag, label_info)
         self._replaced(earlier, path)
+        set_origin(path, made)
         return image_id
 
     def remove_image(self, image_id: str) -> None:
         self._require(image_id)
-        self._written.remove(self.image_path(image_id), *self._label_paths(image_id).values())
+        self._remove(self.image_path(image_id), *self._label_paths(image_id).values())
+        self.drawn.pop(image_id, None)
         self.refresh()
 
     def remove_label(self, label_id: str, label_tag: str) -> None:
         self._require(label_id)
         if path := self._label_paths(label_id).get(label_tag):
-            self._written.remove(path)
+            self._remove(path)
             self.refresh()
 
     def image_path(self, image_id: str) -> Path:
@@ -97,7 +108,12 @@ class CaseDatastore(LocalDatastore):
     def _replaced(self, earlier: Path, path: Path) -> None:
         self._written.add(path)
         if earlier != path:
-            self._written.remove(earlier)
+            self._remove(earlier)
+
+    def _remove(self, *paths: Path) -> None:
+        self._written.remove(*paths)
+        for path in paths:
+            set_origin(path, None)
 
     def _require(self, image_id: str) -> None:
         if not self.holds(image_id):

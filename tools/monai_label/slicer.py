@@ -5,6 +5,7 @@ class, but not by a probability. That goes on a marker, as the plug-in also load
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from lesionkit.errors import UserError
 from lesionkit.files import write_json
 from lesionkit.imaging.lesion import locate_lesion
 from lesionkit.imaging.loading import LoadImagesd, as_volume
-from lesionkit.imaging.masks import lesion_voxels
+from lesionkit.imaging.masks import bounded, lesion_voxels
 from lesionkit.imaging.overlay import onto_scan
 from lesionkit.imaging.segmenter.drawing import NOTHING_FOUND, Segmenter
 from lesionkit.imaging.volume import Grid, Volume
@@ -59,26 +60,25 @@ class MarkAnswer(Predict):
 class OutlineAnswer(Predict):
     """The lesion, in the segment that is named by its class."""
 
-    def __init__(self, bundle: ServedBundle, datastore: CaseDatastore, served: Sequence[ServedBundle]) -> None:
+    def __init__(self, bundle: ServedBundle, datastore: CaseDatastore) -> None:
         super().__init__(bundle, datastore, InferType.SEGMENTATION, {})
-        self.served = served
 
     def info(self) -> dict[str, Any]:
-        return super().info() | {"labels": lesion_segments(self.served)}
+        return super().info() | {"labels": lesion_segments(self.datastore.served)}
 
     def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         case, answer = self.predict(request)
         data = _loaded(case)
         if (mask := locate_lesion(data).mask) is None:
             raise UserError(f"This lesion is a point, so it has no outline. Run {self.bundle.name}_answer.")
-        path, segments = _in_segment(answer["prediction"], mask, _viewed(case, data), self.served)
+        path, segments = _in_segment(answer["prediction"], mask, _viewed(case, data), self.datastore.served)
         return path, answer | segments
 
 
 class _Mask(InferTask):
-    def __init__(self, description: str, datastore: CaseDatastore, served: Sequence[ServedBundle]) -> None:
+    def __init__(self, description: str, datastore: CaseDatastore) -> None:
         super().__init__(InferType.SEGMENTATION, {LESION: 1}, dimension=3, description=description)
-        self.datastore, self.served = datastore, served
+        self.datastore = datastore
 
     def is_valid(self) -> bool:
         return True
@@ -86,7 +86,7 @@ class _Mask(InferTask):
     def bound(self, request: Mapping[str, Any], further: Sequence[str] = ()) -> BoundCase:
         """By the sequences of the first bundle that takes any of the case's."""
         problems = []
-        for bundle in self.served:
+        for bundle in self.datastore.served:
             takes = Declaration(bundle.sequences(), optional_sequences=bundle.sequences())
             try:
                 return bind_case(request, takes, self.datastore, further, needs_lesion=False)
@@ -98,8 +98,8 @@ class _Mask(InferTask):
 class ShowMask(_Mask):
     """The plug-in runs it on each new sample, so a case with no mask is no error, and changes no segment."""
 
-    def __init__(self, datastore: CaseDatastore, served: Sequence[ServedBundle]) -> None:
-        super().__init__("Shows the mask that the classifiers would use", datastore, served)
+    def __init__(self, datastore: CaseDatastore) -> None:
+        super().__init__("Shows the mask that the classifiers would use", datastore)
 
     def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         data = _loaded(case := self.bound(request))
@@ -108,14 +108,14 @@ class ShowMask(_Mask):
             nothing = label_file(np.zeros(grid.shape, np.uint8), grid)
             return nothing, {"message": "there is no mask", "label_names": {"background": 0}}
         mask = lesion_voxels(as_volume(data["mask"], "mask"), data.get("mask_value"), grid)
-        return _in_segment(LESION, mask, grid, self.served)
+        return _in_segment(LESION, mask, grid, self.datastore.served)
 
 
 class DrawMask(_Mask):
     """Nothing is stored until the user submits it."""
 
-    def __init__(self, segmenter: Segmenter, datastore: CaseDatastore, served: Sequence[ServedBundle]) -> None:
-        super().__init__(f"A model-made mask, by {segmenter.folder.name}. Check it, then submit it", datastore, served)
+    def __init__(self, segmenter: Segmenter, datastore: CaseDatastore) -> None:
+        super().__init__(f"A model-made mask, by {segmenter.folder.name}. Check it, then submit it", datastore)
         self.segmenter = segmenter
 
     def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -123,7 +123,9 @@ class DrawMask(_Mask):
         data = LoadImagesd(list(case.scans))(case.images)
         if not (mask := self.segmenter.draw(data)).data.any():
             raise UserError(NOTHING_FOUND)
-        return _in_segment(LESION, mask, _viewed(case, data), self.served)
+        if isinstance(image := request["scans"], str) and self.datastore.holds(image):
+            self.datastore.drawn[image] = replace(box := bounded(mask), data=box.data > 0)
+        return _in_segment(LESION, mask, _viewed(case, data), self.datastore.served)
 
 
 def _loaded(case: BoundCase) -> dict[str, Any]:

@@ -32,6 +32,14 @@ def origin(mask: Path) -> str | None:
     return MODEL_MADE if _checksum(mask) == receipt.sha256 else CORRECTED
 
 
+def set_origin(mask: Path, made: str | None) -> None:
+    """For a mask that a viewer was given and sent back. Nothing is known of the scans that it was drawn from."""
+    if made is None:
+        _receipt_path(mask).unlink(missing_ok=True)
+    else:
+        write_json(_receipt_path(mask), asdict(Receipt({}, "", sha256(mask) if made == MODEL_MADE else "", False)))
+
+
 def require_drawn(mask: Path, inputs: Mapping[str, str], segmenter: Segmenter, cache_dir: Path, kept: bool) -> None:
     """Leave the mask of these scans at `mask`. A file that is there and `kept`, or corrected, is never replaced."""
     scans = {name: _content(Path(inputs[name])) for name in segmenter.needed(inputs)}
