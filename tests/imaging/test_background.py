@@ -18,8 +18,9 @@ def z_scored(scan, background=0.0):
 
 
 def crop_of_tensors(arrays, **settings):
-    """As MONAI Deploy runs it, with no loading step."""
+    """As MONAI Deploy's stock operator runs it: with no loading step, and the first sequence called `image`."""
     tensors = {name: MetaTensor(torch.from_numpy(data.copy())[None]) for name, data in arrays.items()}
+    tensors["image"] = tensors.pop(BRAIN[0])
     return CropBrainLesiond(BRAIN, **settings)(tensors)["image"].as_tensor().float().numpy()
 
 

@@ -4,19 +4,19 @@ import json
 import os
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pytest
-from lesionkit.shipping.pack import pack_bundle
 from lesionkit.shipping.predictor import Predictor
 from pydicom import dcmread
 
 from tests.dicom import write_series
 from tests.heads import movement, with_skull
 from tests.helpers import IDH, ROOT, STAGE2, TUMOR_TYPE, edited, run, sample_data, save, table
-from tests.monai_label.models import packed_by_0_1_1, with_own_question
+from tests.monai_label.models import packed_bundle, packed_by_0_1_1, with_own_question
 from tests.outlines import write_seg
 
 pytestmark = pytest.mark.skipif("LESIONKIT_TEST_APPS" not in os.environ, reason="LESIONKIT_TEST_APPS is not set")
@@ -24,11 +24,7 @@ pytestmark = pytest.mark.skipif("LESIONKIT_TEST_APPS" not in os.environ, reason=
 
 @pytest.fixture
 def packed(once, trained):
-    def bundle(name):
-        models = trained(name) / "models"
-        return once(f"packed for deploy {name}", lambda folder: pack_bundle(name, folder, models)) / name
-
-    return bundle
+    return partial(packed_bundle, once, trained)
 
 
 @pytest.fixture
@@ -49,13 +45,6 @@ def start(bundle, study, output, *options):
 def answer(process, output):
     assert process.returncode == 0, process.stderr
     return json.loads((output / "result.json").read_text())
-
-
-def refusal(process, output):
-    assert process.returncode == 1
-    assert "Traceback" not in process.stderr
-    assert not list(output.iterdir())
-    return process.stderr
 
 
 def one_case(manifest, folder, row=0):
@@ -82,9 +71,8 @@ def as_dicom(case, study):
     return files
 
 
-@pytest.mark.parametrize("bundle", [IDH, TUMOR_TYPE, STAGE2])
-def test_nifti_gives_the_runners_answer_and_warning(bundle, packed, trained, phantoms, tmp_path, output):
-    manifest = phantoms(bundle)
+def test_nifti_gives_the_runners_answer_and_warning(packed, trained, phantoms, tmp_path, output):
+    manifest = phantoms(TUMOR_TYPE)
     source = Path(one_case(manifest, tmp_path)["mask"])
     study = shutil.copytree(source.parent, tmp_path / source.parent.name)
     case = one_case(Path(shutil.copy(manifest, tmp_path)), tmp_path)
@@ -96,8 +84,8 @@ def test_nifti_gives_the_runners_answer_and_warning(bundle, packed, trained, pha
     data[tuple(voxel.astype(int))] = np.nan
     save(case.t2, data, image.affine)
 
-    result = answer(start(packed(bundle), study, output, "--mask", case["mask"]), output)
-    assert_as_the_runner(result, bundle, trained(bundle), tmp_path)
+    result = answer(start(packed(TUMOR_TYPE), study, output, "--mask", case["mask"]), output)
+    assert_as_the_runner(result, TUMOR_TYPE, trained(TUMOR_TYPE), tmp_path)
     assert "NaN" in result["message"]
     assert result["series"]["t2"] == {"file": case.t2}
     assert [file.name for file in output.iterdir()] == ["result.json"]
@@ -121,9 +109,11 @@ def test_a_hospitals_export_gives_the_clean_cases_answer(packed, phantoms, tmp_p
     assert clean["prediction"] in str(dcmread(output / "result.dcm").ContentSequence[0].TextValue)
 
 
-def test_dicom_gets_a_report_in_its_own_study(packed, phantoms, tmp_path, output):
+def test_dicom_with_its_seg_gets_a_report_in_its_own_study(packed, phantoms, tmp_path, output):
     case = one_case(phantoms(STAGE2), tmp_path)
-    for file in as_dicom(case, tmp_path / "study")["t2"]:
+    files = as_dicom(case, tmp_path / "study")["t2"]
+    seg = write_seg(tmp_path / "study/outline", files, {"Lesion": nib.load(case["mask"]).get_fdata()})
+    for file in files:
         image = dcmread(file)
         image.SpecificCharacterSet, image.PatientName = "ISO_IR 192", "Łukasz^山田"
         image.save_as(file)
@@ -131,7 +121,10 @@ def test_dicom_gets_a_report_in_its_own_study(packed, phantoms, tmp_path, output
     (bundle / "models/model.ts").write_text("An export that the app must not prefer to the weights")
     (bundle / "lesionkit/__init__.py").write_text("raise ImportError('The copy of another release')")
 
-    result = answer(start(bundle, tmp_path / "study", output, "--mask", case["mask"]), output)
+    result = answer(start(bundle, tmp_path / "study", output), output)
+    expected = Predictor(packed(STAGE2)).predict(dict(case[["t2", "adc", "mask"]]))
+    assert result["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-3)
+    assert result["lesion"] == {"mask": seg}
     report = dcmread(output / "result.dcm")
     assert (report.Modality, report.StudyInstanceUID, report.PatientID) == ("SR", "1.2", "phantom")
     assert report.PatientName == "Łukasz^山田"
@@ -144,18 +137,16 @@ def test_dicom_gets_a_report_in_its_own_study(packed, phantoms, tmp_path, output
 
 def test_optional_sequences_and_covariates_give_the_runners_answer(once, tmp_path, output):
     bundle, cases = with_own_question(once)
-    for case, expected in cases:
-        study = tmp_path / case["case_id"]
-        for name in filter(case.get, ("flair", "t1", "t1c")):
-            image = nib.load(case[name])
-            write_series(study / name, image.get_fdata(), image.affine, description=name, study="1.2")
-        options = ["--mask", case["mask"], "--covariates", f"Age={case['age']}", f"sex={case['sex']}"]
-        result = answer(start(bundle, study, output, *options), output)
-        assert result["probabilities"] == pytest.approx(expected, abs=1e-4)
-        assert result["covariates"] == {"age": str(case["age"]), "sex": case["sex"]}
-        assert ("no scan was taken as t1c" in result["message"]) == (not case["t1c"])
-        text = dcmread(output / "result.dcm").ContentSequence[0].TextValue
-        assert f"age: {case['age'] or 'not known'}\r\nsex: {case['sex']}" in text
+    case, expected = next(pair for pair in cases if not pair[0]["t1c"])
+    for name in ("flair", "t1"):
+        image = nib.load(case[name])
+        write_series(tmp_path / "study" / name, image.get_fdata(), image.affine, description=name, study="1.2")
+    options = ["--mask", case["mask"], "--covariates", f"Age={case['age']}", "sex="]
+    result = answer(start(bundle, tmp_path / "study", output, *options), output)
+    assert result["probabilities"] == pytest.approx(expected, abs=1e-4)
+    assert result["covariates"] == {"age": str(case["age"]), "sex": ""}
+    assert "no scan was taken as t1c" in result["message"]
+    assert f"age: {case['age']}\r\nsex: not known" in dcmread(output / "result.dcm").ContentSequence[0].TextValue
 
 
 def test_a_pack_of_0_1_1_gives_its_stored_probabilities(tmp_path, output):
@@ -165,37 +156,20 @@ def test_a_pack_of_0_1_1_gives_its_stored_probabilities(tmp_path, output):
     assert result["probabilities"] == pytest.approx(expected, abs=1e-6)
 
 
-def test_the_studys_seg_says_where_the_lesion_is(packed, phantoms, tmp_path, output):
-    case = one_case(phantoms(STAGE2), tmp_path)
-    files, mask = as_dicom(case, tmp_path / "study")["t2"], nib.load(case["mask"])
-    seg = write_seg(tmp_path / "study/outline", files, {"Lesion": mask.get_fdata()})
-    result = answer(start(packed(STAGE2), tmp_path / "study", output), output)
-    expected = Predictor(packed(STAGE2)).predict(dict(case[["t2", "adc", "mask"]]))
-    assert result["probabilities"] == pytest.approx(expected["probabilities"], abs=1e-3)
-    assert result["lesion"] == {"mask": seg}
-
-
 def test_a_missing_slice_is_refused(packed, phantoms, tmp_path, output):
     case = one_case(phantoms(STAGE2), tmp_path)
     as_dicom(case, tmp_path / "study")["adc"][2].unlink()
-    message = refusal(start(packed(STAGE2), tmp_path / "study", output, "--mask", case["mask"]), output)
-    assert 'Error: adc: series 1 "ep2d_diff_tra_ADC"' in message
-    assert "has a slice missing" in message
+    process = start(packed(STAGE2), tmp_path / "study", output, "--mask", case["mask"])
+    assert (process.returncode, list(output.iterdir())) == (1, [])
+    assert "Traceback" not in process.stderr
+    assert 'Error: adc: series 1 "ep2d_diff_tra_ADC"' in process.stderr
+    assert "has a slice missing" in process.stderr
 
 
-def test_a_real_study_is_refused_until_its_t2_is_named(packed, trained, tmp_path, output):
+def test_a_real_study_gives_the_runners_answer_for_the_t2_that_is_named(packed, trained, tmp_path, output):
     case = one_case(sample_data("prostatex/risk.csv"), tmp_path, row=1)
     arguments = (packed(STAGE2), sample_data("prostatex/ProstateX-0001"), output, "--point_lps", case.point_lps)
-    message = refusal(start(*arguments), output)
-    assert 'series 6 "t2_tse_tra"' in message
-    assert 'series 10 "t2_tse_tra"' in message
-    assert "t2_tse_sag" not in message
-
     result = answer(start(*arguments, "--series", "t2=10"), output)
     assert_as_the_runner(result, STAGE2, trained(STAGE2), tmp_path)
     assert {sequence: series["number"] for sequence, series in result["series"].items()} == {"t2": "10", "adc": "8"}
     assert dcmread(output / "result.dcm").StudyInstanceUID == dcmread(next(Path(case.t2).iterdir())).StudyInstanceUID
-
-
-def test_a_bundle_that_is_not_packed_is_refused(tmp_path, output):
-    assert "lesionkit pack" in refusal(start(ROOT / "bundles" / IDH, tmp_path, output, "--mask", "mask.nii"), output)

@@ -10,7 +10,7 @@ from lesionkit.importers.pacs.rules import sequence_of
 from pydicom import dcmread
 from pydicom.uid import generate_uid
 
-from tests.dicom import write_series
+from tests.dicom import edit, write_series
 from tests.helpers import BRAIN, sample_data, table
 from tests.importers.series_names import PAIRS
 from tools.monai_deploy.choice import choose_series
@@ -26,10 +26,7 @@ def series(folder, description, number=1, affine=AXIAL, study=STUDY, **tags):
     data = np.random.default_rng(number).integers(1, 999, (6, 7, 5))
     names = [f"{number}-{index}.dcm" for index in (3, 0, 4, 1, 2)]
     files = write_series(folder, data, affine, names, description=description, study=study)
-    for file in files:
-        image = dcmread(file)
-        image.update({"SeriesNumber": number, **tags})
-        image.save_as(file)
+    edit(files, SeriesNumber=number, **tags)
     return files
 
 
@@ -37,11 +34,12 @@ def numbers(chosen):
     return {sequence: one.number for sequence, one in chosen.items()}
 
 
-@pytest.mark.parametrize(("name", "sequence"), [pair for pair in PAIRS if pair[1] != "mask"])
-def test_a_name_tells_the_sequence(tmp_path, sequence, name):
-    series(tmp_path, name)
-    assert sequence_of(*find_series(tmp_path)) == sequence
-    assert sequence_of(VolumeFile(tmp_path / f"{name.replace('/', '_')}.nii.gz")) == sequence
+def test_a_series_and_a_file_go_by_the_importers_names(tmp_path):
+    series(tmp_path, "")
+    (found,) = find_series(tmp_path)
+    for name, sequence in PAIRS:
+        found.header.SeriesDescription, file = name, VolumeFile(tmp_path / f"{name.replace('/', '_')}.nii.gz")
+        assert sequence_of(found) == sequence_of(file) == (None if sequence == "mask" else sequence), name
 
 
 @pytest.mark.parametrize(
@@ -151,6 +149,14 @@ def test_two_frames_of_reference_need_the_users_word(tmp_path):
         choose_series(tmp_path, PROSTATE, {})
     named = {"t2": "1", "adc": "2"}
     assert numbers(choose_series(tmp_path, PROSTATE, named)) == named
+
+
+def test_a_real_study_with_two_t2_lists_both():
+    with pytest.raises(UserError, match=r"2 series fit t2") as refused:
+        choose_series(sample_data("prostatex/ProstateX-0001"), PROSTATE, {})
+    assert 'series 6 "t2_tse_tra"' in str(refused.value)
+    assert 'series 10 "t2_tse_tra"' in str(refused.value)
+    assert "t2_tse_sag" not in str(refused.value)
 
 
 def test_real_studies_give_the_series_of_their_manifests():

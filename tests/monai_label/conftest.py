@@ -2,10 +2,10 @@ import shutil
 
 import pytest
 from lesionkit.bundle_folders import NAMES
-from lesionkit.shipping.pack import pack_bundle
 
 from tests.helpers import IDH, edited, finished, run, table
 from tests.monai_label.cases import rows
+from tests.monai_label.models import packed_bundle
 from tests.monai_label.server import APP, serving
 from tests.segmenter import segmenter_folder
 
@@ -17,11 +17,7 @@ def label_venv():
 
 @pytest.fixture(scope="session")
 def packed(once, trained):
-    def pack(folder):
-        for bundle in NAMES:
-            pack_bundle(bundle, folder, trained(bundle) / "models")
-
-    return once("packed for label", pack)
+    return {name: packed_bundle(once, trained, name) for name in NAMES}
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +31,7 @@ def studies(tmp_path_factory):
 @pytest.fixture(scope="session")
 def server(label_venv, packed, studies, once):
     command = [APP / "start", "--studies", studies, "--device", "cpu", "--segmenter", segmenter_folder(once)]
-    command += ["--bundles", *(packed / name for name in NAMES)]
+    command += ["--bundles", *packed.values()]
     with serving(command, studies.parent) as client:
         yield client
 

@@ -10,13 +10,18 @@ from tests.helpers import IDH, SMALL, STORED, edited, probabilities, run, table
 OWN_QUESTION = {"sequences": ["flair", "t1c"], "optional_sequences": ["t1c"], "covariates": ["age", "sex"]}
 
 
+def packed_bundle(once, trained, name):
+    models = trained(name) / "models"
+    return once(f"packed for the apps {name}", lambda folder: pack_bundle(name, folder, models)) / name
+
+
 def with_own_question(once):
-    """A pack of `OWN_QUESTION`, and three cases: a whole one, one without t1c, and one with a blank age."""
+    """A pack of `OWN_QUESTION`, and three cases: a whole one, one without t1c and sex, and one with a blank age."""
 
     def clinical(rows):
         rows = rows.assign(age=[str(30 + 2 * n) for n in rows.index])
         rows["sex"] = ["Male" if n % 3 else "Female" for n in rows.index]
-        rows.loc[1, "t1c"] = rows.loc[2, "age"] = ""
+        rows.loc[1, ["t1c", "sex"]] = rows.loc[2, "age"] = ""
         return rows
 
     def make(folder):

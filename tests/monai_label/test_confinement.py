@@ -110,9 +110,9 @@ def test_labels_own_files_are_replaced_and_deleted(server, studies, case):
     assert "sent" not in server.json("GET", "/datastore/", {"output": "all"})["objects"]
 
 
-def test_a_main_py_in_the_work_dir_is_kept(label_venv, packed, tmp_path):
+def test_a_main_py_in_the_work_dir_is_kept(label_venv, tmp_path):
     (tmp_path / "main.py").write_text("mine")
-    options = ["--studies", tmp_path, "--work_dir", tmp_path, "--bundles", packed / IDH]
+    options = ["--studies", tmp_path, "--work_dir", tmp_path, "--bundles", IDH]
     process = subprocess.run([APP / "start", *options], capture_output=True, text=True, timeout=300)
     assert "Choose another --work_dir" in process.stderr
     assert (tmp_path / "main.py").read_text() == "mine"

@@ -67,7 +67,7 @@ def test_vendors_names_are_read_as_everywhere_else(server, studies, case, by_run
 def test_a_point_stands_for_a_prostate_mask(server, studies, case, packed):
     row = case(STAGE2)
     image = case_folder(studies / "pointed", files(row, PROSTATE))
-    expected = Predictor(STAGE2, model_dir=packed / STAGE2 / "models").predict(files(row, [*PROSTATE, "point_ras"]))
+    expected = Predictor(STAGE2, model_dir=packed[STAGE2] / "models").predict(files(row, [*PROSTATE, "point_ras"]))
     assert server.infer(STAGE2, image, point_ras=row["point_ras"])["probabilities"] == same(expected["probabilities"])
 
 
@@ -102,7 +102,7 @@ def test_the_code_map_lands_on_the_lesion(server, studies, case, packed, tmp_pat
     np.testing.assert_allclose(result.affine, scan.affine, atol=1e-4)
     center = positions(scan.shape, scan.affine)[labels > 0].mean(axis=0)
     assert np.linalg.norm(center - np.array(row["point_ras"].split(), float)) < max(scan.header.get_zooms())
-    codes = Predictor(STAGE1, model_dir=packed / STAGE1 / "models").predict(inputs)["codes"]
+    codes = Predictor(STAGE1, model_dir=packed[STAGE1] / "models").predict(inputs)["codes"]
     assert set(np.unique(labels)) == {0, *(codes[PROSTATE.index(sequence)].ravel() + 1)}
 
 

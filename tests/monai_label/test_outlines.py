@@ -29,7 +29,7 @@ def test_exported_masks_get_the_librarys_answer(server, studies, packed, case, b
 
     square = np.argwhere(lesion).mean(axis=0).round() + np.array([[-4, -4, 0], [-4, 4, 0], [4, 4, 0], [4, -4, 0]])
     contours = [nib.affines.apply_affine(mask.affine, square + np.array([0, 0, z])) for z in range(-3, 4)]
-    expected = Predictor(packed / IDH).predict(
+    expected = Predictor(packed[IDH]).predict(
         scans | {"mask": write_rtstruct(tmp_path / "b.dcm", files[0], {"GTV": contours})}
     )
     assert server.infer(IDH, image, {"label": tmp_path / "b.dcm"})["probabilities"] == same(expected["probabilities"])

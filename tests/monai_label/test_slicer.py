@@ -90,7 +90,7 @@ def test_the_codes_keep_their_names_and_are_not_taken_for_a_mask(plugin, folder,
     plugin.next_sample(image=folder(STAGE1, "t2", "adc", "mask"))
     plugin.run(STAGE1)
     inputs = {name: case(STAGE1)[name] for name in ("t2", "adc", "mask")}
-    codes = Predictor(STAGE1, model_dir=packed / STAGE1 / "models").predict(inputs)["codes"][0]
+    codes = Predictor(STAGE1, model_dir=packed[STAGE1] / "models").predict(inputs)["codes"][0]
     assert set(plugin.shown()) == {"lesion", *(f"code_{code}" for code in np.unique(codes))}
     with pytest.raises(plugin.Refusal, match="code map is no mask"):
         plugin.submit()

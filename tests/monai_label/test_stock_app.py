@@ -17,7 +17,7 @@ def stock(label_venv, packed, tmp_path_factory):
     models = folder / "monaibundle" / "model"
     models.mkdir()
     for bundle in CLASSIFIERS:
-        (models / f"{bundle}_classification").symlink_to(packed / bundle)
+        (models / f"{bundle}_classification").symlink_to(packed[bundle])
     names = ",".join(f"{bundle}_classification" for bundle in CLASSIFIERS)
     conf = ["--conf", "models", names, "--conf", "zoo_source", "local", "--conf", "sam2", "false"]
     places = ["--app", "monaibundle", "--studies", "studies", "--host", "127.0.0.1"]

@@ -41,7 +41,7 @@ def offered(server):
 
 
 def test_a_new_model_is_trained_beside_the_served_one(server, cohort, runs, packed, by_runner):
-    before = sha256(packed / IDH / "models/model.pt")
+    before = sha256(packed[IDH] / "models/model.pt")
     server.json("POST", TRAIN, body={"name": "tuned", "start_from": "bundle", "epochs": 2, "folds": 3})
     wait_for(lambda: server.json("GET", "/train/")["status"] not in ("SUBMITTED", "RUNNING"))
     task = server.json("GET", "/train/")
@@ -57,7 +57,7 @@ def test_a_new_model_is_trained_beside_the_served_one(server, cohort, runs, pack
     expected = Predictor(IDH, model_dir=runs / "tuned/models").predict({name: row[name] for name in [*BRAIN, "mask"]})
     assert server.infer(IDH, row["case_id"], run="tuned")["probabilities"] == same(expected["probabilities"])
     assert server.infer(IDH, row["case_id"])["probabilities"] == same(by_runner()[1])
-    assert sha256(packed / IDH / "models/model.pt") == before
+    assert sha256(packed[IDH] / "models/model.pt") == before
     assert "already holds a finished model" in refusal(server, name="tuned")
 
 

@@ -4,25 +4,18 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from lesionkit.errors import UserError
 from lesionkit.files import read_json
-from lesionkit.models import holds_model
-from lesionkit.spec.declaration import LESION_PLACES, Declaration
 from lesionkit.workflows.config import Config
-from lesionkit.workflows.entry import INFERENCE, load_config
 from monai.deploy.conditions import CountCondition
 from monai.deploy.core import AppContext, Application, Model
 from monai.deploy.operators.dicom_text_sr_writer_operator import DICOMTextSRWriterOperator
 from monai.deploy.operators.dicom_utils import ModelInfo
 from pydicom.uid import generate_uid
 
-from tools.monai_deploy.choice import choose_series
-from tools.monai_deploy.covariates import require_covariates
 from tools.monai_deploy.operators import DescribeResultOperator, LesionBundleOperator, ReadStudyOperator
-from tools.monai_deploy.outline import with_outline
+from tools.monai_deploy.plan import plan_run
 from tools.monai_deploy.report import selected_for_sr
 from tools.monai_deploy.request import JSON_RESULT, SR_RESULT, Request
-from tools.monai_deploy.results import remove_results
 from tools.monai_deploy.series import Series
 
 
@@ -69,18 +62,7 @@ def _ports(*names: str) -> set[tuple[str, str]]:
 
 def classify(request: Request) -> str:
     """Run the app, move its results into place once all are whole, and return the JSON."""
-    remove_results(request)
-    if not holds_model(request.bundle / "models"):
-        raise UserError(f"{request.bundle} is not the folder of a bundle with its model. `lesionkit pack` makes one.")
-    request = with_outline(request)
-    if LESION_PLACES.isdisjoint(request.lesion):
-        raise UserError("Say where the lesion is, with --mask, --point_lps or --point_ras, or a SEG in the study.")
-    bundle = load_config(request.bundle, INFERENCE)
-    takes: Declaration = bundle["model"].declaration
-    if not takes.classes:
-        raise UserError(f"{bundle['bundle_name']} is not a classifier.")
-    require_covariates(takes, request.covariates)
-    chosen = choose_series(request.study, takes.sequences, request.named, takes.optional_sequences)
+    request, bundle, chosen = plan_run(request)
     request.output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=request.output, prefix=".partial") as scratch:
         DeployApp(request, bundle, chosen, Path(scratch)).run()

@@ -19,11 +19,14 @@ def main() -> None:
     if not options.studies.is_dir():
         parser.error(f"{options.studies} is not a folder")
 
-    from tools.monai_label.server import serve  # It takes seconds, which --help need not wait for.
-
     studies = options.studies.resolve()
     work_dir = (options.work_dir or studies / "lesionkit").resolve()
     with plain_exit():
+        from tools.monai_label.work_dir import write_main
+
+        write_main(work_dir)
+        from tools.monai_label.server import serve  # It takes seconds, which --help and a refusal need not wait for.
+
         serve(studies, options.bundles, work_dir, options.host, options.port, options.device, options.segmenter)
 
 

@@ -3,7 +3,6 @@
 import gc
 import json
 import os
-import re
 import signal
 import sys
 import tempfile
@@ -15,7 +14,6 @@ from fastapi import Request
 from fastapi.responses import JSONResponse
 from lesionkit.bundle_folders import bundle_folder
 from lesionkit.errors import UserError
-from lesionkit.files import write_text
 from monailabel.config import settings
 from monailabel.interfaces.utils.app import app_instance
 from monailabel.utils.async_tasks.task import AsyncTask
@@ -36,7 +34,6 @@ def serve(
     conf = {"bundles": [str(bundle_folder(bundle)) for bundle in bundles], "device": device, "uploads": uploads.name}
     conf["segmenter"] = str(segmenter.expanduser().absolute()) if segmenter else None
     _configure(APP_DIR=str(work_dir), STUDIES=str(studies), APP_CONF=conf, SERVER_PORT=port)
-    _write_main(work_dir / "main.py")
     app_instance().load_models()
 
     # By default, Label lets any web page that the user has open read its answers, scans included.
@@ -51,14 +48,6 @@ def serve(
     finally:
         AsyncTask.stop("train")
         uploads.cleanup()
-
-
-def _write_main(path: Path) -> None:
-    """Label writes its logs beside the app's main.py, so that file goes where the user's files are."""
-    code = "from tools.monai_label.app import LabelApp\n"
-    if path.exists() and not re.fullmatch(rb"from tools\.monai_label\.app import \w+\n", path.read_bytes()):
-        raise UserError(f"{path} is not this app's, and would be written over. Choose another --work_dir.")
-    write_text(path, code)
 
 
 def _configure(**values: object) -> None:
