@@ -91,7 +91,7 @@ def test_a_movement_is_remembered_and_a_damaged_one_found_again(case, tmp_path, 
     case |= {"t2": moved_file(case["t2"], tmp_path / "a.nii", matrix)}
     first = cropped(case, cache_dir=tmp_path / "cache")[0]
     with monkeypatch.context() as patch:
-        patch.setattr(alignment, "aligned", None)
+        patch.setattr(alignment, "aligned", lambda *_: pytest.fail("It was registered again"))
         np.testing.assert_array_equal(cropped(case, cache_dir=tmp_path / "cache")[0], first)
     (entry,) = (tmp_path / "cache").rglob("*.npz")
     entry.write_bytes(entry.read_bytes()[:90] + bytes(30) + entry.read_bytes()[120:])
