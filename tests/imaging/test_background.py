@@ -1,27 +1,18 @@
 import numpy as np
 import pytest
-import torch
 from lesionkit.errors import UserError
 from lesionkit.imaging.background import raised_background
-from lesionkit.imaging.brain_crop import CropBrainLesiond
 from lesionkit.imaging.loading import read_volume
 from lesionkit.imaging.volume import Volume
-from monai.data import MetaTensor
 from scipy import ndimage
 
 from tests.helpers import BRAIN, brain_crop, sample_data, saved, small_brain, table
+from tests.imaging.volumes import crop_of_tensors
 
 
 def z_scored(scan, background=0.0):
     tissue = scan[scan > 0]
     return np.where(scan > 0, (scan - tissue.mean()) / tissue.std(), background).astype(np.float32)
-
-
-def crop_of_tensors(arrays, **settings):
-    """As MONAI Deploy's stock operator runs it: with no loading step, and the first sequence called `image`."""
-    tensors = {name: MetaTensor(torch.from_numpy(data.copy())[None]) for name, data in arrays.items()}
-    tensors["image"] = tensors.pop(BRAIN[0])
-    return CropBrainLesiond(BRAIN, **settings)(tensors)["image"].as_tensor().float().numpy()
 
 
 FORMS = {

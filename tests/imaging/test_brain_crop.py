@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import permutations, product
 
 import nibabel as nib
@@ -12,12 +13,13 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from tests.helpers import BRAIN, brain_crop, positions, sample_data, save, saved, small_brain
+from tests.imaging.volumes import crop_of_tensors
 
 ORIENTATIONS = [np.column_stack(pair) for pair in product(permutations(range(3)), product((1, -1), repeat=3))]
 
 
-def stored_as(source, target, orientation):
-    nib.save(nib.load(source).as_reoriented(orientation), target)
+def stored_as(image, target, orientation):
+    nib.save(image.as_reoriented(orientation), target)
     return str(target)
 
 
@@ -45,26 +47,31 @@ def test_size_bins(extent, size):
 
 @pytest.mark.parametrize("center", [(21.3, 20.6, 17.2), (20, 20.5, 17)], ids=["any centre", "a tie in rounding"])
 def test_all_48_storage_orientations_give_the_same_crop(tmp_path, center):
-    case = saved(tmp_path, small_brain(center=center))
-    expected, facts = brain_crop(case)
+    arrays = small_brain(center=center)
+    expected, facts = brain_crop(saved(tmp_path, arrays))
+    images = {name: nib.Nifti1Image(data, np.eye(4)) for name, data in arrays.items()}
     for number in range(48):
         # Each file is stored in an orientation of its own.
         turned = {
-            name: stored_as(path, tmp_path / f"{name}.nii", ORIENTATIONS[(number + 7 * index) % 48])
-            for index, (name, path) in enumerate(case.items())
+            name: stored_as(image, tmp_path / f"{name}.nii", ORIENTATIONS[(number + 7 * index) % 48])
+            for index, (name, image) in enumerate(images.items())
         }
         crop, found = brain_crop(turned)
         np.testing.assert_array_equal(crop, expected)
         assert (found["scan"], found["notes"]) == (facts["scan"], [])
 
 
-@given(gain=st.sampled_from([1e-6, 1e-3, 0.37, 41.0]), offset=st.floats(-2, 2), seed=st.integers(0, 9))
-def test_the_intensity_scale_does_not_matter(tmp_path, gain, offset, seed):
+@cache
+def plain_brain(seed):
     arrays = small_brain(seed)
+    return arrays, crop_of_tensors(arrays, sizes=[24], thresholds=[])
+
+
+@given(gain=st.sampled_from([1e-6, 1e-3, 0.37, 41.0]), offset=st.floats(-2, 2), seed=st.integers(0, 9))
+def test_the_intensity_scale_does_not_matter(gain, offset, seed):
+    arrays, expected = plain_brain(seed)
     rescaled = arrays | {name: ((arrays[name] + 500 * offset) * gain).astype(np.float32) for name in BRAIN}
-    np.testing.assert_allclose(
-        brain_crop(saved(tmp_path, rescaled))[0], brain_crop(saved(tmp_path, arrays))[0], atol=1e-3
-    )
+    np.testing.assert_allclose(crop_of_tensors(rescaled, sizes=[24], thresholds=[]), expected, atol=1e-3)
 
 
 @given(st.integers(1, 30_000), st.sampled_from([0, 0.1, 2, 50]), st.sampled_from([2, 50, 10**6]), st.integers(0, 99))
@@ -155,6 +162,8 @@ def test_a_real_scan_stored_in_another_orientation_gives_the_same_crop(tmp_path)
     folder = sample_data("brain", "Brats18_TCIA02_370_1")
     endings = zip([*BRAIN, "mask"], ["flair", "t2", "t1", "t1ce", "seg"], strict=True)
     case = {name: str(folder / f"{folder.name}_{ending}.nii.gz") for name, ending in endings}
-    turned = {name: stored_as(path, tmp_path / f"{name}.nii", ORIENTATIONS[29]) for name, path in case.items()}
+    turned = {
+        name: stored_as(nib.load(path), tmp_path / f"{name}.nii", ORIENTATIONS[29]) for name, path in case.items()
+    }
     full = {"sizes": (64, 80, 96), "thresholds": (67, 87)}
     np.testing.assert_array_equal(brain_crop(turned, **full)[0], brain_crop(case, **full)[0])

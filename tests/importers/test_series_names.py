@@ -15,9 +15,8 @@ def columns(names, sequences=BRAIN, case=""):
 @pytest.mark.parametrize(("name", "sequence"), PAIRS)
 def test_a_name_tells_the_sequence(name, sequence):
     assert sequence_named(name) == sequence
-    assert [column for column, found in columns([name], [*BRAIN, "adc"]).items() if found] == [sequence][
-        : bool(sequence)
-    ]
+    taken_as = [column for column, found in columns([name], [*BRAIN, "adc"]).items() if found]
+    assert taken_as == ([sequence] if sequence else [])
 
 
 @pytest.mark.parametrize("stem", ["P1_T1", "post", "KM", "Patient_C", "seg_study_3", "brain"])
