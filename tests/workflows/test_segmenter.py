@@ -110,6 +110,7 @@ def test_a_bundle_may_turn_and_resample_its_input_and_mark_other_things(bundle, 
         ({"outputs": ("background", "spleen", "liver")}, "none is named as a lesion"),
         ({"network_def": NETWORK | {"width": 5}}, "does not fit the segmenter's network_def"),
         ({"inferer": "@nothing"}, "cannot be built"),
+        ({"preprocessing": step("Transposed", "image", indices=[0, 2, 1, 3])}, "swaps axes"),
     ],
 )
 def test_a_bundle_that_does_not_fit_is_refused(bundle, unmasked, tmp_path, changes, message):

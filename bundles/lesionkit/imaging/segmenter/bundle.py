@@ -12,7 +12,7 @@ from lesionkit.errors import UserError
 from lesionkit.tensor_files import load_tensors
 from monai.bundle import ConfigParser
 from monai.data import MetaTensor
-from monai.transforms import Compose, Spacingd
+from monai.transforms import Compose, Spacingd, Transposed
 
 _ON_FILES = re.compile(r"LoadImage|SaveImage|Invert")
 """The image is in memory, and the answer's affine says where it lies, so nothing is read, written or turned back."""
@@ -48,12 +48,17 @@ class SegmentationBundle:
                 )
         except Exception as error:  # Its config may run any code.
             raise UserError(f"The segmenter's {config} cannot be built: {_cause(error)}") from None
+        if _has(self.preprocessing, Transposed) and not _has(self.postprocessing, Transposed):
+            raise UserError(
+                f"The segmenter's {config} swaps axes with Transposed, which the affine does not follow, so its masks "
+                "would lie in the wrong place. Use Orientationd, or swap them back with Transposed in postprocessing."
+            )
         _load_strictly(self.network, weights)
         self.network.to(device).eval()
 
     @property
     def resamples(self) -> bool:
-        return any(isinstance(step, Spacingd) for step in Compose([self.preprocessing]).flatten().transforms)
+        return _has(self.preprocessing, Spacingd)
 
     @torch.no_grad()
     def __call__(self, image: MetaTensor) -> MetaTensor:
@@ -66,6 +71,10 @@ class SegmentationBundle:
             return self.postprocessing(data | {"pred": MetaTensor(logits, affine=data["image"].affine)})["pred"]
         except Exception as error:
             raise UserError(f"the segmenter failed: {_cause(error)}") from None
+
+
+def _has(steps: Any, kind: type) -> bool:
+    return any(isinstance(step, kind) for step in Compose([steps]).flatten().transforms)
 
 
 def _switch_off_file_steps(content: Any) -> None:
