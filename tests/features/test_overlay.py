@@ -116,7 +116,7 @@ def test_a_model_keeps_to_masks_or_to_points(tmp_path, fitted):
         fitted / "cases.csv", tmp_path / "cases.csv", lambda rows: pd.concat([pd.DataFrame([case | point]), rows[1:12]])
     )
     run(IDH, "training", tmp_path, FEATURES, manifest=mixed, encoder="none", optional_sequences=["t1c"], folds=3)
-    assert "round its centre alone" in "".join(metrics(tmp_path)["warnings"])
+    assert "only the centre of every lesion" in "".join(metrics(tmp_path)["warnings"])
     by_mask, by_point = Predictor(IDH, model_dir=tmp_path / "models").predict_many([case, case | point])
     assert by_mask["probabilities"] == pytest.approx(by_point["probabilities"], abs=0.01)
 
