@@ -103,6 +103,7 @@ def test_as_many_folds_share_a_gpu_as_the_first_one_shows_room_for(monkeypatch, 
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: ((47 - need_gb * len(running)) * GB, 48 * GB))
     monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda _: None)
 
+    monkeypatch.setattr(gc, "collect", lambda: None)  # It takes seconds, and these hold no memory.
     loader = SimpleNamespace(store=SimpleNamespace(held_bytes=0))
 
     def training(number):
