@@ -23,6 +23,7 @@ _MODULES = {
     "mixups": ("mixups",),
     "importing": ("importing",),
     "scaling": ("cached_start", "scaling"),
+    "measuring": ("measuring",),
     "growth": ("growing_features", "growing_prepare", "lesion_sizes"),
     "accuracy": ("accuracy", "shuffled"),
 }

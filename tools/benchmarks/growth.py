@@ -1,7 +1,6 @@
 """How `features` and `prepare` grow with the cases, the sequences and the lesion."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,15 +9,14 @@ import numpy as np
 import pandas as pd
 from lesionkit.bundle_folders import IDH
 from lesionkit.files import write_csv
-from lesionkit.imaging.features.crop import CropForFeaturesd
-from lesionkit.imaging.loading import LoadImagesd, as_tensor, read_volume
+from lesionkit.imaging.loading import as_tensor, read_volume
 from lesionkit.imaging.nifti import write_nifti
 from lesionkit.imaging.prepare.rigid import moved, rigid
-from lesionkit.imaging.prepare.step import Prepared
 from lesionkit.phantoms.fields import coordinates, radius
 
 from tools.benchmarks.bench import Bench, Finished, seconds_for
 from tools.benchmarks.cohorts import BRAIN, sample
+from tools.benchmarks.measuring import features_of
 from tools.benchmarks.scaling import small_cohort
 
 
@@ -62,12 +60,8 @@ def lesion_sizes(bench: Bench) -> None:
         mask = as_tensor(replace(scan, data=np.asfortranarray(ball, np.uint8)))
         for count in (1, len(BRAIN.sequences)):
             keys = BRAIN.sequences[:count]
-            work = partial(_measure, keys, {key: inputs[key] for key in keys} | {"mask": mask})
+            work = partial(features_of, {key: inputs[key] for key in keys} | {"mask": mask})
             bench.note(
                 f"ms for {count} sequence(s), {mm} mm",
                 1000 * min(seconds_for(work, time.process_time) for _ in range(3)),
             )
-
-
-def _measure(keys: Sequence[str], case: dict) -> object:
-    return CropForFeaturesd(keys)(Prepared(keys)(LoadImagesd(keys)(case)))

@@ -65,7 +65,7 @@ def grids(bench: Bench) -> None:
 
 
 @contextmanager
-def _one_core() -> Iterator[None]:
+def one_core() -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     with threadpool_limits(1):
@@ -73,7 +73,7 @@ def _one_core() -> Iterator[None]:
     torch.set_num_threads(threads)
 
 
-@_one_core()
+@one_core()
 def _compare(bench: Bench, organ: Organ, cases: Sequence[Case], what: str) -> None:
     steps, peers = load_config(bundle_folder(organ.bundle), TRAIN)["preprocessing"], PEERS[organ]
     preprocessing = with_preparation(steps, "auto", None, None)
