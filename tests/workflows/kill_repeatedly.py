@@ -10,23 +10,14 @@ from pathlib import Path
 
 import torch
 
-from tests.helpers import IDH, run
+from tests.helpers import IDH, SMALL, run
 
 
 def train(folder, manifest, kill_after=None):
     if not (child := os.fork()):
         try:
-            run(
-                IDH,
-                "training",
-                folder,
-                manifest=manifest,
-                cache_dir=folder / "cache",
-                epochs=5,
-                folds=3,
-                checkpoint_seconds=0,
-                workers=2,
-            )
+            settings = SMALL | {"manifest": manifest, "epochs": 12, "checkpoint_seconds": 0, "workers": 2}
+            run(IDH, "training", folder, cache_dir=folder / "cache", **settings)
         except SystemExit as stopped:
             print(stopped, file=sys.stderr)
             os._exit(0 if "already holds a finished model" in str(stopped) else 1)

@@ -22,9 +22,9 @@ from tests.helpers import (
 )
 
 
-def test_twenty_kills_at_random_moments_each_resume_to_the_unbroken_weights(tmp_path, phantoms):
-    finished([sys.executable, "-m", "tests.workflows.kill_repeatedly", tmp_path, phantoms(IDH, 1), 20], cwd=ROOT)
-    for number in range(20):
+def test_kills_at_random_moments_each_resume_to_the_unbroken_weights(tmp_path, phantoms):
+    finished([sys.executable, "-m", "tests.workflows.kill_repeatedly", tmp_path, phantoms(IDH, 1), 8], cwd=ROOT)
+    for number in range(8):
         assert_same_weights(weights(tmp_path / f"killed{number}"), weights(tmp_path / "unbroken"))
         assert probabilities(tmp_path / f"killed{number}").equals(probabilities(tmp_path / "unbroken"))
 

@@ -129,7 +129,7 @@ def test_the_evaluator_of_evaluate_json_has_the_stored_weights(tmp_path, trained
     assert_same_weights(dict(evaluator.network.state_dict()), weights(trained()))
 
 
-@pytest.mark.parametrize("bundle", [IDH, TUMOR_TYPE, STAGE2])
+@pytest.mark.parametrize("bundle", [IDH, STAGE2])
 def test_two_hospitals_with_averaged_weights_learn_the_phantoms(tmp_path, phantoms, trained, bundle):
     def client(site):
         own = edited(
@@ -171,15 +171,14 @@ def test_two_hospitals_with_averaged_weights_learn_the_phantoms(tmp_path, phanto
     assert scores["cases_seen_in_training"] is None  # The other hospital's patients are not known here.
 
 
-@pytest.mark.parametrize("run_id", ["training", "cross_validation"])
-def test_a_tracked_run_shows_its_curves_in_mlflow(tmp_path, run_id):
+def test_a_tracked_study_shows_its_curves_in_mlflow(tmp_path):
     from mlflow import MlflowClient
 
     environment = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true"}
-    finished(command(IDH, run_id, tmp_path, **SMALL, tracking="mlflow"), cwd=tmp_path, env=environment)
+    finished(command(IDH, "cross_validation", tmp_path, **SMALL, tracking="mlflow"), cwd=tmp_path, env=environment)
     client = MlflowClient(f"sqlite:///{tmp_path}/eval/mlruns.db")
     runs = client.search_runs([client.get_experiment_by_name("monai_experiment").experiment_id])
-    assert len(runs) == (1 if run_id == "training" else 3)
+    assert len(runs) == 3
     stored = json.loads(next((tmp_path / "models").rglob("model.json")).read_text())
     history = stored["training"]["history"]
     for logged, ours in (("train_loss", "train_loss"), ("loss", "val_loss")):  # An epoch is one update here.

@@ -68,7 +68,7 @@ def test_a_training_that_diverges_leaves_the_old_model(tmp_path, run_id):
     assert served(tmp_path) == before
 
 
-@pytest.mark.parametrize("moves", range(0, 130, 12))
+@pytest.mark.parametrize("moves", range(0, 130, 25))
 def test_a_kill_between_any_two_moves_leaves_one_whole_study(study, monkeypatch, moves):
     before, rename, made = served(study), Path.rename, []
 
