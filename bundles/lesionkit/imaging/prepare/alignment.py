@@ -12,7 +12,7 @@ UNRELATED, DOUBTFUL, _SURE = 0.08, 0.2, 0.3
 """Agreements. Noise gave up to 0.03, another patient's brain 0.15 to 0.25, and a patient's own 0.23 or more."""
 
 _VOXEL_MM, _TESTING_SIDE, _JUDGING_SIDE, _OFFSET_SIDE = 3.0, 28, 32, 22
-_PLAINLY_IN_LINE = ((DOUBTFUL, 0.7), (0.4, 1.4))
+_PLAINLY_IN_LINE = ((0.12, 0.5), (DOUBTFUL, 0.7), (0.4, 1.4))
 """The least agreement, each with the largest motion in mm that a first step may ask for."""
 _WORTH_MOVING = ((1.5, 0.8), (4.0, 0.92))
 """The least motion in mm, each with the largest ratio of the agreement before it to that after."""
@@ -40,11 +40,11 @@ def _is_worth(movement: np.ndarray, center: np.ndarray, before: EdgeMatch, after
 def is_in_line(template: Template, scan: Volume) -> bool:
     """The cheap test. It may doubt a scan that is in line, which `aligned` then clears."""
     center, before = template.grid.center, template.compare(scan)
-    if before.agreement < DOUBTFUL:
-        return False
     motion = motion_mm(before.correction, center)
     if any(before.agreement >= least and motion < most for least, most in _PLAINLY_IN_LINE):
         return True
+    if before.agreement < DOUBTFUL:
+        return False
     movement, after = settled(template, scan, before.correction, within=0.2)
     return after >= _SURE and not _is_worth(movement, center, before, after)
 
