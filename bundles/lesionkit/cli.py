@@ -78,10 +78,23 @@ def manifest(
     """
     from lesionkit.importers.build import build_manifest
 
-    places = Path(output) if output else None, Path(masks) if masks else None
-    replace, lists = _yes("overwrite", overwrite), (words(classes), words(sequences), words(optional_sequences))
-    options = time_points, replace, columns, *lists, _tables(series), _yes("keep_unmarked", keep_unmarked)
-    print(build_manifest(cohort, Path(folder), _tables(labels), task, *places, *options))
+    summary = build_manifest(
+        cohort,
+        Path(folder),
+        _tables(labels),
+        task,
+        output=Path(output) if output else None,
+        masks=Path(masks) if masks else None,
+        time_points=time_points,
+        overwrite=_yes("overwrite", overwrite),
+        columns=columns,
+        classes=words(classes),
+        sequences=words(sequences),
+        optional_sequences=words(optional_sequences),
+        series=_tables(series),
+        keep_unmarked=_yes("keep_unmarked", keep_unmarked),
+    )
+    print(summary)
 
 
 def pack(

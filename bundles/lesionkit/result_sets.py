@@ -28,7 +28,8 @@ def holding(targets: Iterable[Path], inputs: Iterable[Path]) -> dict[Path, Path]
     def around(folder: Path) -> set[tuple[int, int] | None]:
         return {_identity(folder)} | (around(folder.parent) if folder.parent != folder else set())
 
-    real, found = cache(Path.resolve), {}
+    real = cache(Path.resolve)
+    found: dict[Path, Path] = {}
     for path in inputs if existing else ():
         places = {_identity(path)}
         if in_folders:

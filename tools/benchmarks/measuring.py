@@ -49,6 +49,6 @@ def measuring(bench: Bench) -> None:
         bench.note(f"s for a case's features, {name} the encoder", seconds / len(cases))
     if python := bench.trial.radiomics_python:
         script, out = Path(__file__).with_name("radiomics_features.py"), bench.work / "radiomics.csv"
-        commands = [[python, script, table, sequence, out, "--plain"] for sequence in SEQUENCES]
-        seconds = sum(min(float(subprocess.check_output(one)) for _ in range(3)) for one in commands)  # type: ignore[arg-type]
+        commands = [[python, str(script), str(table), sequence, str(out), "--plain"] for sequence in SEQUENCES]
+        seconds = sum(min(float(subprocess.check_output(one)) for _ in range(3)) for one in commands)
         bench.note("s for a case's features, PyRadiomics", seconds / len(cases))

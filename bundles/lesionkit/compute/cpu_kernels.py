@@ -22,7 +22,7 @@ _TILE_ROWS = 256  # For each thread, so that a tile of scores stays in its cache
 
 @cache
 def _gains() -> bool:
-    found = getattr(torch.cpu, "get_capabilities", dict)()  # Older versions of torch do not say.
+    found: dict = getattr(torch.cpu, "get_capabilities", dict)()  # Older versions of torch do not say.
     return torch.backends.mkldnn.is_available() and "AMD" in found.get("cpu_name", "") and found["avx512_f"]
 
 
@@ -87,7 +87,7 @@ class TiledAttention(Function):
 class _Rerouted(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is functional.linear and not kwargs and _is_large(*args) and _is_plain(args):
-            rows, weight, bias = (*args, None)[:3]
+            rows, weight, bias = args[0], args[1], (*args, None)[2]
             # Reshaped out here, as a view that a Function made cannot be changed in place.
             return Linear.apply(rows.flatten(0, -2), weight, bias).unflatten(0, rows.shape[:-1])
         if func is functional.scaled_dot_product_attention and not kwargs and _is_long(*args) and _is_plain(args):

@@ -101,7 +101,8 @@ def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
 @contextmanager
 def exact_convolutions() -> Iterator[None]:
     """cuDNN rounds float32 to 10 bits by default, which would make a GPU's predictions differ from a CPU's."""
-    if torch.backends.cudnn.conv.fp32_precision != "tf32":  # Reading `allow_tf32` fails once a program has set this.
+    # Reading `allow_tf32` fails once a program has set this.
+    if torch.backends.cudnn.conv.fp32_precision != "tf32":  # type: ignore[attr-defined]
         yield
         return
     torch.backends.cudnn.allow_tf32 = False

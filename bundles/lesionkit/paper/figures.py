@@ -118,10 +118,10 @@ def _write(
     row_height = above + side + below
     height = row_height * math.ceil(len(panels) / across)
     figure.set_figheight(height / 72)
-    for number, (axes, title, key) in enumerate(drawn):
+    for number, (axes, lines, key) in enumerate(drawn):
         left, bottom = number % across * width, height - (number // across + 1) * row_height + below
         axes.set_position(((left + _LEFT) / (width * across), bottom / height, side / (width * across), side / height))
-        axes.set_title("\n".join(title), y=1, pad=4)
+        axes.set_title("\n".join(lines), y=1, pad=4)
         # Fixed places spare matplotlib from measuring every tick for them.
         axes.xaxis.set_label_coords(0.5, -17 / side)
         axes.yaxis.set_label_coords(-29 / side, 0.5)

@@ -86,7 +86,7 @@ class _Drawing:
         return bottom
 
     def line(self, xs: Sequence[float], ys: Sequence[float], head: str = "") -> None:
-        marks = {"marker": head, "markevery": [-1], "markersize": 4, "markeredgewidth": 0}
+        marks: dict = {"marker": head, "markevery": [-1], "markersize": 4, "markeredgewidth": 0}
         self.axes.add_line(Line2D(xs, ys, color="black", linewidth=0.6, **marks))
 
     def finished(self) -> Figure:

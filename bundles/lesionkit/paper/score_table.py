@@ -34,8 +34,9 @@ def score_row(model: str, subset: str, scores: Scores) -> Row:
         return row | {"Note": f"Too small to judge: a class has fewer than {PATIENTS_TO_JUDGE} patients"}
     intervals = scores.get("intervals", {})
     row |= {_WITH_INTERVAL.format(_NAMES[n]): with_interval(scores[n], intervals.get(n)) for n in _ORDER if n in scores}
-    for name in ("slope", "intercept") if (line := scores.get("calibration")) else ():
-        row |= _signed(f"Calibration {name}", line[name], line["intervals"][name])
+    if line := scores.get("calibration"):
+        for name in ("slope", "intercept"):
+            row |= _signed(f"Calibration {name}", line[name], line["intervals"][name])
     return row
 
 

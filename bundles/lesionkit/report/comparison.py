@@ -45,7 +45,7 @@ class Comparison:
     @cached_property
     def calibrations(self) -> dict[str, dict[str, Scores]]:
         """By class, for each entrant that gives probabilities."""
-        found = {}
+        found: dict[str, dict[str, Scores]] = {}
         for one in (one for one in self.entrants if one.probabilistic):
             outcomes = Outcomes.from_table(_with_predictions(one), self.classes)
             owners, numbers = patient_numbers(one.table["patient_id"].tolist()), scored_classes(len(self.classes))

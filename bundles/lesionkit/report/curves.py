@@ -39,7 +39,8 @@ def risk_groups(probabilities: np.ndarray) -> list[np.ndarray]:
 
 def calibration_points(axes: Axes, positive: np.ndarray, probabilities: np.ndarray, **style: Any) -> Line2D:
     points = [(probabilities[group].mean(), positive[group].mean()) for group in risk_groups(probabilities)]
-    return axes.plot(*np.transpose(points), **{"marker": "o", "markersize": 4} | style)[0]
+    marked: dict = {"marker": "o", "markersize": 4, **style}
+    return axes.plot(*np.transpose(points), **marked)[0]
 
 
 def decision_frame(axes: Axes, positive: np.ndarray) -> None:

@@ -112,11 +112,11 @@ class Assembly:
         return list(self._cases[check_leaks])
 
     def _read_cases(self, check_leaks: bool) -> list[Case]:
-        groups = (self.settings.groups, ()) if self.config["groups"] else ((), self.settings.groups)
+        groups, if_present = (self.settings.groups, ()) if self.config["groups"] else ((), self.settings.groups)
         read_label = self.config["task"].read_label
         labels = read_label if check_leaks or not self._model else _or_unlabelled(read_label)
         further = self.segmenter.own_sequences if self.segmenter else None
-        reader = ManifestReader(self.declaration, labels, self.settings.columns, *groups, further)
+        reader = ManifestReader(self.declaration, labels, self.settings.columns, groups, if_present, further)
         rows = self._listed_rows()
         cases = reader.read_rows(rows, check_leaks) if rows else reader.read(self.settings.manifest, check_leaks)
         if self.segmenter:

@@ -28,10 +28,10 @@ def _pixels(contour: np.ndarray) -> tuple[tuple[slice, ...], np.ndarray, np.ndar
     points, shape = contour - start, tuple(stop - start)
     shifts = product((-_ON_CONTOUR, _ON_CONTOUR), (-1.1 * _ON_CONTOUR, 1.1 * _ON_CONTOUR))
     tries = np.array([_even_odd(points + shift, shape) for shift in shifts])
-    closed = tries.any(axis=0)
+    closed = np.logical_or.reduce(tries)
     on_centres = points[(np.abs(points - np.rint(points)) <= _ON_CONTOUR).all(axis=1)]
     closed[tuple(np.rint(on_centres).astype(int).T)] = True
-    return tuple(map(slice, start, stop)), closed, tries.all(axis=0)
+    return tuple(map(slice, start, stop)), closed, np.logical_and.reduce(tries)
 
 
 def _even_odd(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -101,4 +101,4 @@ def _lattice(name: str, contours: Sequence[np.ndarray], scans: Sequence[Volume])
     else:
         raise UserError(f"{name} has contours in one plane, and no scan says how thick that slice is")
     steps = np.column_stack([*(axis * _OWN_PIXEL_MM for axis in in_plane), normal * step])
-    return from_matvec(steps, contours[heights.argmin()].mean(axis=0) + steps[:, :2].sum(axis=1) / 4)
+    return from_matvec(steps, contours[int(heights.argmin())].mean(axis=0) + steps[:, :2].sum(axis=1) / 4)

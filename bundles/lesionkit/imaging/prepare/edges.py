@@ -102,4 +102,4 @@ class Template:
         turn = axes @ step[3:] / np.cbrt(np.linalg.det(axes))
         agreement = product / float(np.sqrt((ours @ ours) * (theirs @ theirs)))
         one_outline = np.count_nonzero(one.rim ^ other.rim) < 0.01 * np.count_nonzero(one.rim)
-        return EdgeMatch(agreement, rigid(self.grid.center, turn, axes @ step[:3]), one_outline)
+        return EdgeMatch(agreement, rigid(self.grid.center, turn, axes @ step[:3]), bool(one_outline))

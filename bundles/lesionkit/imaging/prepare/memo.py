@@ -17,7 +17,7 @@ from lesionkit.imaging.volume import Volume
 
 
 def _content(scan: Volume) -> list[Any]:
-    return [hashlib.sha256(np.ascontiguousarray(scan.data.T)).hexdigest(), scan.data.shape, scan.affine.tolist()]
+    return [hashlib.sha256(np.ascontiguousarray(scan.data.T).data).hexdigest(), scan.data.shape, scan.affine.tolist()]
 
 
 def remembered(

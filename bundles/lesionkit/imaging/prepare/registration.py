@@ -52,7 +52,8 @@ def best_match(reference: Volume, scan: Volume) -> np.ndarray:
         shift = rigid(ours, np.zeros(3), grid.affine[:3, :3] @ peak)
         return products.max(), shift @ start
 
-    best, last = (0, 0, 0), None
+    best: tuple[int, ...] = (0, 0, 0)
+    last = None
     while best != last and max(map(abs, best)) < _MOST_TURNS:
         around = product(*((turn, turn - 1, turn + 1) for turn in best))
         best, last = max(around, key=lambda turns: tried(turns)[0]), best

@@ -57,10 +57,10 @@ class Prepared(Transform):
         reference = scene.lesion.reference or next(iter(scans))
         if located:
             require_lesion_in_tissue(reference, scans[reference], scene.lesion, scene.lesion.extent(np.eye(3)))
+        ready: Mapping[str, Volume] = scans
         if self.prepare == "always" or (self.prepare == "auto" and self.brain):
             ready = self._in_line(scans, reference, scene)
         else:
-            ready = scans
             _measure_offsets(scans, reference, scene)
         if self.brain:
             ready = self._with_skull_matched(ready, scene)

@@ -82,7 +82,7 @@ class Segmenter:
             if says.has_background:
                 return np.isin(output.argmax(axis=0), says.lesion_channels)
             are_logits = output.min() < 0 or output.max() > 1
-            return (output[says.lesion_channels] > (0 if are_logits else 0.5)).any(axis=0)
+            return np.logical_or.reduce(output[says.lesion_channels] > (0 if are_logits else 0.5))
         raise UserError(
             f"the segmenter's postprocessing gives {len(output)} channel(s), "
             f"in which the lesion cannot be told by its channel_def ({', '.join(says.outputs)})"

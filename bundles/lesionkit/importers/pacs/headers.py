@@ -65,7 +65,8 @@ def read_header(file: Path, brief: bool = False) -> Dataset | None:
 
 def legible_part(file: Path, brief: bool = False) -> Dataset:
     """As much of the header as there is, which may be nothing."""
-    end, tags = (_GE_B + 1, _SLICE_TAGS) if brief else (_PIXELS, None)
+    end = _GE_B + 1 if brief else _PIXELS
+    tags: list | None = _SLICE_TAGS if brief else None
     with file.open("rb") as stream:
         start = stream.read(132)
         if start.endswith(b"DICM") or start.startswith(_BARE_STARTS):

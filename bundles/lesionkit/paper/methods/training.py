@@ -68,9 +68,9 @@ def _gradient(makings: Sequence[Making]) -> list[str]:
 
 def _start(making: Making) -> str:
     if outside := making.components.get("initial_weights"):
-        source = plain(outside["from"][3:]) if outside["from"].startswith("hf:") else author("name and cite them")
+        origin = plain(outside["from"][3:]) if outside["from"].startswith("hf:") else author("name and cite them")
         return (
-            f"The network started from pretrained weights ({source}; SHA-256 {plain(outside['sha256'][:12])}), with "
+            f"The network started from pretrained weights ({origin}; SHA-256 {plain(outside['sha256'][:12])}), with "
             "any 2D kernels extended to 3D. Its head was first fitted by ridge regression on the training set's frozen "
             f"features. Each block's learning rate was {_number(making, 'layer_decay')} times that of the next."
         )
