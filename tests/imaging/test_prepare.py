@@ -16,7 +16,7 @@ from lesionkit.imaging.prepare.step import Prepared
 from scipy import ndimage
 
 from tests.heads import movement, with_skull
-from tests.helpers import BRAIN, IDH, SMALL, STAGE2, edited, record, run, sample_data, save, table
+from tests.helpers import BRAIN, IDH, SMALL, STAGE2, edited, metrics, record, run, sample_data, save, table
 
 CROP = CropBrainLesiond(BRAIN, sizes=[128], thresholds=[], voxel_mm=2.0)
 
@@ -135,6 +135,8 @@ def test_a_point_gets_the_largest_crop_and_then_so_does_every_mask(tmp_path):
     mixed = table(run(IDH, "check", tmp_path / "b", **SMALL | {"manifest": manifest}) / "eval/cases.csv")
     assert whole.crop_size.nunique() > 1 and set(mixed.crop_size) == {96}
     assert mixed.center_r.tolist() == whole.center_r.tolist()
+    settings = SMALL | {"manifest": manifest, "min_extent_mm": 40, "epochs": 1}
+    assert metrics(run(IDH, "cross_validation", tmp_path, **settings))["cases"] == len(whole)
 
 
 def test_a_prostates_offset_is_reported_and_corrected_only_on_request(tmp_path):

@@ -59,12 +59,9 @@ class Classification(Task):
         return self.labels(row)
 
     def exclusion(self, case: Case, facts: Facts) -> str | None:
-        if (
-            self.min_extent_mm
-            and case.label in self.min_extent_classes
-            and (facts["extent_mm"] or 0) < self.min_extent_mm
-        ):
-            return f"the lesion ({facts['extent_mm']:.0f} mm) is under min_extent_mm ({self.min_extent_mm:g})"
+        extent = facts["extent_mm"]  # A point has none, and is kept.
+        if extent is not None and extent < self.min_extent_mm and case.label in self.min_extent_classes:
+            return f"the lesion ({extent:.0f} mm) is under min_extent_mm ({self.min_extent_mm:g})"
         return None
 
     def concluded(

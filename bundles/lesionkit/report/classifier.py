@@ -101,9 +101,11 @@ def _decisions(content: ReportContent) -> Section:
             [name, record.training.best.get("epoch", "last"), temperature, *map(number, record.operating_point)]
         )
     text = [
-        f"A model predicts {classes[1]} if its probability for that class is above the operating point in the table."
-        if len(classes) == 2
-        else "A model divides each class's probability by that class's operating point, and predicts the largest.",
+        (
+            f"A model predicts {classes[1]} if its probability for that class is above the operating point in the table."
+            if len(classes) == 2
+            else "A model divides each class's probability by that class's operating point, and predicts the largest."
+        ),
         "Training gives rare classes more weight, and calibration takes that out of the probabilities again. If each "
         f"class has {PATIENTS_FOR_TEMPERATURE} validation patients, it also fits a temperature. A temperature above 1 "
         "makes the model less sure.",

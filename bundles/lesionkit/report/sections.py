@@ -113,9 +113,11 @@ def cohort_section(content: ReportContent) -> Section:
         )
     excluded = list(content.metrics["excluded"].items())
     text = [
-        f"{len(excluded)} case(s) of the manifest were left out."
-        if excluded
-        else "No case of the manifest was left out."
+        (
+            f"{len(excluded)} case(s) of the manifest were left out."
+            if excluded
+            else "No case of the manifest was left out."
+        )
     ]
     if stage := content.metrics.get("import"):
         found = f"The import found {stage['found']} cases and left out {stage['left_out']}"

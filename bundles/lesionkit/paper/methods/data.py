@@ -24,14 +24,18 @@ def patients_and_data(study: ScoredStudy) -> list[str]:
             "size was chosen."
         ),
         paragraph(
-            f"Of {counted(listed + at_import.total(), 'case')} found at import, {at_import.total():,} did not enter "
-            f"the study ({tally(at_import)})."
-            if at_import
-            else "",
-            f"Of the {counted(listed, 'lesion')} listed for the study, we excluded {left_out.total():,} "
-            f"({tally(left_out)})."
-            if left_out
-            else f"None of the {counted(listed, 'lesion')} listed for the study was excluded.",
+            (
+                f"Of {counted(listed + at_import.total(), 'case')} found at import, {at_import.total():,} did not enter "
+                f"the study ({tally(at_import)})."
+                if at_import
+                else ""
+            ),
+            (
+                f"Of the {counted(listed, 'lesion')} listed for the study, we excluded {left_out.total():,} "
+                f"({tally(left_out)})."
+                if left_out
+                else f"None of the {counted(listed, 'lesion')} listed for the study was excluded."
+            ),
             f"The study included {size_of(cases)} ({tally(classes)})"
             + (f", from {len(sites)} sites or scanners." if len(sites) > 1 else "."),
             _smallest_lesion(study),
@@ -84,13 +88,17 @@ def reference_standard(study: ScoredStudy) -> list[str]:
         ),
         paragraph(
             f"Lesions were located by {in_words(f'{how} ({count:,})' for how, count in places.items() if count)}.",
-            f"A segmentation model drew {drawn:,} of the masks, and {origins[CORRECTED]:,} of those were edited "
-            "afterwards. " + author("name that model and its training data, and say who checked its masks.")
-            if drawn
-            else "",
-            author(f"say who or what made the {'other ' if drawn else ''}masks or points, and with which tool.")
-            if drawn < len(study.cases)
-            else "",
+            (
+                f"A segmentation model drew {drawn:,} of the masks, and {origins[CORRECTED]:,} of those were edited "
+                "afterwards. " + author("name that model and its training data, and say who checked its masks.")
+                if drawn
+                else ""
+            ),
+            (
+                author(f"say who or what made the {'other ' if drawn else ''}masks or points, and with which tool.")
+                if drawn < len(study.cases)
+                else ""
+            ),
         ),
     ]
 
@@ -105,9 +113,11 @@ def partitions(study: ScoredStudy) -> list[str]:
             _validation(study),
             "All lesions of a patient were in the same partition, and scans were compared by their content so that "
             "none appeared under two patients.",
-            "Test patients had no part in fitting, choosing or calibrating the model that predicted them."
-            if study.content.model.knows_all("scans")
-            else author("the initial weights' training data are unknown. Confirm that they held no test patient."),
+            (
+                "Test patients had no part in fitting, choosing or calibrating the model that predicted them."
+                if study.content.model.knows_all("scans")
+                else author("the initial weights' training data are unknown. Confirm that they held no test patient.")
+            ),
         )
     ]
 
@@ -168,10 +178,12 @@ def _of_evaluation(study: ScoredStudy) -> str:
         + (" in each of its folds" if trained and members(study) > 1 else "")
         + ", and was not changed for this test.",
         author("describe its training cohort, and say whether this test set is external to it."),
-        f"It had been trained or validated on the patients of {counted(len(parts[SEEN]), 'lesion')}, which were "
-        "set aside."
-        if SEEN in parts
-        else "",
+        (
+            f"It had been trained or validated on the patients of {counted(len(parts[SEEN]), 'lesion')}, which were "
+            "set aside."
+            if SEEN in parts
+            else ""
+        ),
         f"The test set had {size_of(parts[TEST])}." if TEST in parts else "No lesion was left to test it on.",
         _overlap(study) if TEST in parts else "",
     )

@@ -137,7 +137,9 @@ def _auto(study: ScoredStudy) -> str:
         "validation patients, to whom neither had been fitted. The network got half or all of the weight only if that "
         "lowered those patients' Brier score (one-sided paired t test, P < .025). The linear model was then fitted "
         "again, to all patients outside the test fold.",
-        "The network got no weight in any fold, so the results are those of the linear model."
-        if shares and not any(shares.values())
-        else "",
+        (
+            "The network got no weight in any fold, so the results are those of the linear model."
+            if shares and not any(shares.values())
+            else ""
+        ),
     )

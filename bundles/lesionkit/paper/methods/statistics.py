@@ -50,9 +50,11 @@ def _scores(study: ScoredStudy) -> str:
     return paragraph(
         f"The main measure was the area under the ROC curve (AUC) of the lesions{pooled}.",
         f"We also report {in_words(others)}.",
-        "A score of one class was taken against the rest, and then averaged over the classes."
-        if len(study.classes) > 2
-        else "",
+        (
+            "A score of one class was taken against the rest, and then averaged over the classes."
+            if len(study.classes) > 2
+            else ""
+        ),
     )
 
 

@@ -57,9 +57,11 @@ def _gradient(makings: Sequence[Making]) -> list[str]:
             _schedule(makings, own) + loss,
             _objective(entries["objective"]),
             _augmentation(entries["augmentation"]),
-            f"Optional sequences ({names(optional)}) were each hidden at random (probability {HIDDEN_SHARE:g})."
-            if (optional := first.settings.get("optional_sequences"))
-            else "",
+            (
+                f"Optional sequences ({names(optional)}) were each hidden at random (probability {HIDDEN_SHARE:g})."
+                if (optional := first.settings.get("optional_sequences"))
+                else ""
+            ),
             author(f"you replaced {names(own)}. Describe that, and check this section.") if own else "",
         ),
         paragraph(_epoch(makings), _calibration(makings)),
@@ -170,13 +172,17 @@ def _epoch(makings: Sequence[Making]) -> str:
     chosen = [int(one.training.best.get("epoch") or 0) for one in makings if not one.training.too_few_to_choose]
     last = len(makings) - len(chosen)
     return paragraph(
-        f"The epoch with the highest validation AUC was kept{_in_models(len(chosen), makings)} (epoch {span(chosen)}), "
-        "with ties going to the lower loss."
-        if chosen
-        else "",
-        f"The last epoch was kept{_in_models(last, makings)}, as there were too few validation patients to choose by."
-        if last
-        else "",
+        (
+            f"The epoch with the highest validation AUC was kept{_in_models(len(chosen), makings)} (epoch {span(chosen)}), "
+            "with ties going to the lower loss."
+            if chosen
+            else ""
+        ),
+        (
+            f"The last epoch was kept{_in_models(last, makings)}, as there were too few validation patients to choose by."
+            if last
+            else ""
+        ),
     )
 
 
@@ -188,14 +194,18 @@ def _calibration(makings: Sequence[Making]) -> str:
     rest = len(makings) - len(fitted)
     return paragraph(
         "The shift that the class weights cause was then taken out of the logits." if skewed else "",
-        f"A temperature ({span(fitted, '.2f')}) was fitted on the validation set{_in_models(len(fitted), makings)} "
-        "[@temperature]."
-        if fitted
-        else "",
-        f"No temperature was fitted{_in_models(rest, makings)}, as a class had fewer than {PATIENTS_FOR_TEMPERATURE} "
-        "validation patients."
-        if rest
-        else "",
+        (
+            f"A temperature ({span(fitted, '.2f')}) was fitted on the validation set{_in_models(len(fitted), makings)} "
+            "[@temperature]."
+            if fitted
+            else ""
+        ),
+        (
+            f"No temperature was fitted{_in_models(rest, makings)}, as a class had fewer than {PATIENTS_FOR_TEMPERATURE} "
+            "validation patients."
+            if rest
+            else ""
+        ),
     )
 
 
