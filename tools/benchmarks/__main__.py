@@ -17,7 +17,17 @@ _ON_CPU = ("preparing", "brain", "cold", "cached_start")
 _MODULES = {
     "preparing": ("preparing", "grids"),
     "registering": ("registering", "raw_brain"),
-    "training": ("warm_up", "brain", "mixes", "brain_variants", "study", "prostate", "comparisons", "learning"),
+    "training": (
+        "warm_up",
+        "brain",
+        "mixes",
+        "brain_variants",
+        "study",
+        "prostate",
+        "without_bf16",
+        "comparisons",
+        "learning",
+    ),
     "predicting": ("cold", "predicting", "judging"),
     "serving": ("label", "deploy"),
     "mixups": ("mixups",),

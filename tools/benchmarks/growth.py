@@ -17,6 +17,7 @@ from lesionkit.phantoms.fields import coordinates, radius
 from tools.benchmarks.bench import Bench, Finished, seconds_for
 from tools.benchmarks.cohorts import BRAIN, sample
 from tools.benchmarks.measuring import features_of
+from tools.benchmarks.preparing import one_core
 from tools.benchmarks.scaling import small_cohort
 
 
@@ -51,6 +52,7 @@ def growing_prepare(bench: Bench) -> None:
         _note(bench, f"check of {cases} cases that need registering", finished)
 
 
+@one_core()
 def lesion_sizes(bench: Bench) -> None:
     """A brain's scans with a ball as the mask, from the files to its measurements, on one core."""
     inputs = sample(bench, BRAIN)[0].inputs

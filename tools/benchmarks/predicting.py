@@ -19,8 +19,8 @@ from tools.benchmarks.preparing import PEERS
 
 
 def many(bench: Bench, organ: Organ) -> int:
-    """On a CPU, a thousand prostate lesions would take an hour."""
-    return 1000 if bench.on_gpu or organ is BRAIN else 16
+    """A CPU gets a minute's work."""
+    return 1000 if bench.on_gpu else 300 if organ is BRAIN else 16
 
 
 def _uncached(bench: Bench) -> Path:

@@ -76,6 +76,11 @@ def brain(bench: Bench) -> None:
     _beside_stock(bench, "a third of each size")
 
 
+def without_bf16(bench: Bench) -> None:
+    _beside_stock(bench, "a third of each size, in fp32", precision="fp32")
+    prostate(bench, "fp32")
+
+
 def mixes(bench: Bench) -> None:
     """Other thresholds give the same phantoms other crop sizes."""
     _beside_stock(bench, "two thirds 64 and a third 80", size_thresholds=[87, 200])
@@ -110,10 +115,11 @@ def study(bench: Bench) -> None:
         bench.note("peak GPU GB, study", finished.training("fold_4")["peak_gpu_gb"])
 
 
-def prostate(bench: Bench) -> None:
+def prostate(bench: Bench, precision: str = "auto") -> None:
     """Both stages, beside plain PyTorch."""
-    settings = _prostate_settings(bench)
-    for name, bundle, more in (("stage 1", STAGE1, {}), ("stage 2", STAGE2, {"uses_stage1": False})):
+    settings = _prostate_settings(bench) | {"precision": precision}
+    for stage, bundle, more in (("stage 1", STAGE1, {}), ("stage 2", STAGE2, {"uses_stage1": False})):
+        name = f"{stage}, precision {precision}"
         _note(bench, name, bench.run(name, bundle, "training", **settings, **more))
         rate = stock_prostate.training_rate(
             bundle, bench.device, 8 if bench.on_gpu else 2, settings.get("batch_size", 8)

@@ -102,7 +102,7 @@ def _decisions(content: ReportContent) -> Section:
         )
     text = [
         (
-            f"A model predicts {classes[1]} if its probability for that class is above the operating point in the table."
+            f"A model predicts {classes[1]} if that class's probability exceeds the operating point in this table."
             if len(classes) == 2
             else "A model divides each class's probability by that class's operating point, and predicts the largest."
         ),

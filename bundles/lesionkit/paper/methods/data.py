@@ -25,8 +25,8 @@ def patients_and_data(study: ScoredStudy) -> list[str]:
         ),
         paragraph(
             (
-                f"Of {counted(listed + at_import.total(), 'case')} found at import, {at_import.total():,} did not enter "
-                f"the study ({tally(at_import)})."
+                f"Of {counted(listed + at_import.total(), 'case')} found at import, {at_import.total():,} did not "
+                f"enter the study ({tally(at_import)})."
                 if at_import
                 else ""
             ),

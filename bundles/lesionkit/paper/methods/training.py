@@ -173,13 +173,14 @@ def _epoch(makings: Sequence[Making]) -> str:
     last = len(makings) - len(chosen)
     return paragraph(
         (
-            f"The epoch with the highest validation AUC was kept{_in_models(len(chosen), makings)} (epoch {span(chosen)}), "
-            "with ties going to the lower loss."
+            f"The epoch with the highest validation AUC was kept{_in_models(len(chosen), makings)} "
+            f"(epoch {span(chosen)}), with ties going to the lower loss."
             if chosen
             else ""
         ),
         (
-            f"The last epoch was kept{_in_models(last, makings)}, as there were too few validation patients to choose by."
+            f"The last epoch was kept{_in_models(last, makings)}, as there were too few validation patients "
+            "to choose by."
             if last
             else ""
         ),
@@ -201,8 +202,8 @@ def _calibration(makings: Sequence[Making]) -> str:
             else ""
         ),
         (
-            f"No temperature was fitted{_in_models(rest, makings)}, as a class had fewer than {PATIENTS_FOR_TEMPERATURE} "
-            "validation patients."
+            f"No temperature was fitted{_in_models(rest, makings)}, as a class had fewer than "
+            f"{PATIENTS_FOR_TEMPERATURE} validation patients."
             if rest
             else ""
         ),
