@@ -18,10 +18,13 @@ def with_gradients(function, inputs):
     return result, *torch.autograd.grad(result.sin().sum(), inputs)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-5), (torch.bfloat16, 0.05)])
-def test_tiled_attention_has_the_plain_values_and_gradients(dtype, tolerance):
+@pytest.mark.parametrize(
+    ("dtype", "spread", "tolerance"), [(torch.float32, 1, 2e-5), (torch.float32, 5, 5e-3), (torch.bfloat16, 1, 0.05)]
+)
+def test_tiled_attention_has_the_plain_values_and_gradients(dtype, spread, tolerance):
+    """With a spread of 5, the scores' exponentials would overflow."""
     torch.manual_seed(0)
-    inputs = [torch.randn(2, 601, 3, 8, dtype=dtype).transpose(1, 2).requires_grad_() for _ in range(3)]
+    inputs = [(spread * torch.randn(2, 601, 3, 8, dtype=dtype)).transpose(1, 2).requires_grad_() for _ in range(3)]
     expected = with_gradients(functional.scaled_dot_product_attention, inputs)
     found = with_gradients(cpu_kernels.TiledAttention.apply, inputs)
     torch.testing.assert_close(found, expected, atol=tolerance, rtol=tolerance)

@@ -4,6 +4,7 @@ oneDNN, which torch has for convolutions, uses it. No network changes: two funct
 """
 
 from collections.abc import Sequence
+import math
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -16,6 +17,7 @@ from torch.nn import Parameter, functional
 from torch.overrides import TorchFunctionMode
 
 _LEAST_PRODUCTS = 2**23  # Multiplications. Under this, oneDNN's set-up costs more than it saves.
+_MODEST_SCORE, _LOG2_E = 90, math.log2(math.e)
 _LEAST_TOKENS = 1024
 _TILE_ROWS = 256  # For each thread, so that a tile of scores stays in its cache.
 
@@ -53,17 +55,27 @@ class Linear(Function):
         )
 
 
+def _unscaled_weights(queries: Tensor, keys: Tensor, modest: bool) -> tuple[Tensor, Tensor]:
+    """The softmax's numerators and denominators. `modest` scores cannot overflow, which spares it two passes."""
+    scores = _product(queries, keys)
+    weights = (scores if modest else scores.sub_(scores.amax(dim=1, keepdim=True))).exp2_()
+    return weights, weights.sum(dim=1, keepdim=True)
+
+
 class TiledAttention(Function):
     """Of (batch, heads, tokens, size) each, a few queries at a time. The backward pass works the weights out again."""
 
     @staticmethod
     def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        query, key, value = (one.contiguous() for one in (query * query.shape[-1] ** -0.5, key, value))
+        # Scores are powers of 2, which torch works out several times faster than those of e.
+        query, key, value = (one.contiguous() for one in (query * (_LOG2_E * query.shape[-1] ** -0.5), key, value))
         ctx.save_for_backward(query, key, value)
+        ctx.modest = bool(query.norm(dim=3).max() * key.norm(dim=3).max() < _MODEST_SCORE)
         result, rows = torch.empty_like(query), _TILE_ROWS * torch.get_num_threads()
         for queries, keys, values, own in zip(*(one.flatten(0, 1) for one in (query, key, value, result)), strict=True):
             for tile, target in zip(queries.split(rows), own.split(rows), strict=True):
-                target.copy_(_product(_product(tile, keys).softmax(dim=1), values.T))
+                weights, sums = _unscaled_weights(tile, keys, ctx.modest)
+                torch.div(_product(weights, values.T), sums, out=target)
         return result
 
     @staticmethod
@@ -76,12 +88,13 @@ class TiledAttention(Function):
         for queries, keys, values, gradients, of_queries, of_keys, of_values in zip(*heads, strict=True):
             tiles = (one.split(rows) for one in (queries, gradients, of_queries))
             for tile, gradient, of_tile in zip(*tiles, strict=True):
-                weights = _product(tile, keys).softmax(dim=1)
+                weights, sums = _unscaled_weights(tile, keys, ctx.modest)
+                weights /= sums
                 scores = torch.ops.aten._softmax_backward_data(_product(gradient, values), weights, 1, weights.dtype)
                 of_tile.copy_(_product(scores, keys.T))
                 of_keys += _product(tile.T, scores.T)
                 of_values += _product(gradient.T, weights.T)
-        return of_query * query.shape[-1] ** -0.5, of_key.mT.to(key.dtype), of_value.mT.to(value.dtype)
+        return of_query * query.shape[-1] ** -0.5, (of_key.mT / _LOG2_E).to(key.dtype), of_value.mT.to(value.dtype)
 
 
 class _Rerouted(TorchFunctionMode):
