@@ -94,9 +94,12 @@ class FeatureLearner(Learner):
 
     @torch.no_grad()
     def _encoded(self, network: FeatureNetwork, dataset: CropDataset) -> Tensor:
-        cases = tqdm(dataset.data, "Encoding", unit="case", delay=5, mininterval=5)
+        # One table from the start: small rows kept between the large images would fragment gigabytes of memory.
+        table = torch.empty(len(dataset), network.measurements + network.encoded_width, device=self.device)
         with exact_convolutions(), fast_kernels(self.device):
-            return torch.cat([network.forward_features(dataset.stored(c).to(self.device).float()[None]) for c in cases])
+            for row, case in enumerate(tqdm(dataset.data, "Encoding", unit="case", delay=5, mininterval=5)):
+                table[row] = network.forward_features(dataset.stored(case).to(self.device).float()[None])[0]
+        return table
 
     def _table(self, network: FeatureNetwork, dataset: CropDataset) -> np.ndarray:
         features, covariates = self._encoded(network, dataset), dataset.covariates()
