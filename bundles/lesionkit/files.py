@@ -104,9 +104,11 @@ def unguarded(cell: str) -> str:
 
 def read_csv(path: Path) -> pd.DataFrame:
     """Read back a table of results, with its ids as typed."""
-    missing = {name: [""] for name in pd.read_csv(path, nrows=0) if name not in _TEXT_COLUMNS}
     text = dict.fromkeys(_TEXT_COLUMNS, unguarded)
-    return pd.read_csv(path, converters=text, keep_default_na=False, na_values=missing, float_precision="round_trip")
+    table = pd.read_csv(path, converters=text, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    for name in text.keys() & set(table.columns):
+        table[name] = table[name].astype(object).fillna("").astype(str)
+    return table
 
 
 def file_name(text: str) -> str:

@@ -33,7 +33,7 @@ def library_versions() -> dict[str, str]:
     return {"lesionkit": lesionkit.__version__} | {name: version(name) for name in names}
 
 
-class _WithoutRandomWeights(TorchFunctionMode):
+class WithoutRandomWeights(TorchFunctionMode):
     """Drawing weights that are about to be replaced takes a full-size network a second."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -141,7 +141,7 @@ class TrainedModel:
             raise UserError("These folds were fitted with different encoders. Train again with --overwrite true.")
         members = []
         for member, record in enumerate(self.records):
-            with _WithoutRandomWeights():
+            with WithoutRandomWeights():
                 network = build(record.network, record.bundle)
             guard_layout(network)
             network.load_state_dict(self.weights(member), strict=True)

@@ -17,12 +17,14 @@ from lesionkit.imaging.prepare.step import Prepared
 
 from tools.benchmarks.bench import Bench, seconds_for
 from tools.benchmarks.cohorts import BRAIN, sample
+from tools.benchmarks.preparing import one_core
 
 _ROUNDS, _LEAST_MM, _MOST_MM, _MOST_DEGREES = 6, 5, 20, 10
 _LOAD, _CROP = LoadImagesd(BRAIN.sequences), CropBrainLesiond(BRAIN.sequences)
 _PREPARE = Prepared(BRAIN.sequences, skull=False)
 
 
+@one_core()
 def registering(bench: Bench) -> None:
     """Each case is in line. All its sequences but the first are moved at random, several times."""
     rng, touched, shares = np.random.default_rng(0), 0, []

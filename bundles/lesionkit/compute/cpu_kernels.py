@@ -3,8 +3,8 @@
 oneDNN, which torch has for convolutions, uses it. No network changes: two functions are rerouted while one runs.
 """
 
-from collections.abc import Sequence
 import math
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any

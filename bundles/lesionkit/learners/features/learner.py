@@ -18,10 +18,12 @@ from lesionkit.learners.features.pretrained import load_encoder
 from lesionkit.learners.features.remembering import Remembering
 from lesionkit.learners.features.ridge import fit_groups
 from lesionkit.learners.learner import Assignment, Cost, Fitted, Learner
+from lesionkit.models import WithoutRandomWeights
 from lesionkit.networks.feature_network import FeatureNetwork
 from lesionkit.networks.slice_encoder import SliceEncoder
 from lesionkit.spec.declaration import Declaration
 from lesionkit.spec.record import Calibration, TrainingSummary
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 from tqdm import tqdm
 
@@ -54,7 +56,8 @@ class FeatureLearner(Learner):
         parts = np.split(table, np.cumsum([network.measurements, network.encoded_width]), axis=1)
         labels = np.array([classes.index(case.label or "") for case in cases])
         patients = [case.patient_id for case in cases]
-        model = fit_groups([part for part in parts if part.size], labels, patients, len(classes), assignment.seed)
+        with threadpool_limits(1, "blas"):  # The products are too small to gain from threads.
+            model = fit_groups([part for part in parts if part.size], labels, patients, len(classes), assignment.seed)
         learnt = {"center": model.center, "scale": model.scale, "head.weight": model.weight, "head.bias": model.bias}
         network.load_state_dict({name: torch.from_numpy(values) for name, values in learnt.items()}, strict=False)
         seconds = time.perf_counter() - started
@@ -88,7 +91,8 @@ class FeatureLearner(Learner):
         }
 
     def _ready(self, arguments: Mapping[str, Any], part: str) -> FeatureNetwork:
-        network = self.network(arguments, part)
+        with WithoutRandomWeights():
+            network = self.network(arguments, part)
         network.encoder = self.encoder
         return network.eval().to(self.device)
 

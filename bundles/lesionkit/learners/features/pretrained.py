@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from lesionkit.errors import UserError
 from lesionkit.files import read_json, sha256
+from lesionkit.models import WithoutRandomWeights
 from lesionkit.networks.feature_input import SIDE
 from lesionkit.networks.slice_encoder import SliceEncoder
 from lesionkit.process import quiet
@@ -89,7 +90,8 @@ def _converted(config: Mapping[str, Any], weights: dict[str, Tensor], fingerprin
     if SIDE % patch:
         raise ValueError(f"patches of {patch} pixels")
     mlp_ratio = len(weights["blocks.0.mlp.0.bias"]) / width
-    encoder = SliceEncoder(SIDE, patch, width, depth, heads, mlp_ratio, fingerprint)
+    with WithoutRandomWeights():
+        encoder = SliceEncoder(SIDE, patch, width, depth, heads, mlp_ratio, fingerprint)
     state = _grey_embedding(weights, colours) | _positions(weights, SIDE // patch)
     for name, tensor in weights.items():
         if not name.startswith(("head.", "mask_token")):  # Anything else that we have no place for is refused.
