@@ -117,7 +117,7 @@ def study(bench: Bench) -> None:
 
 def prostate(bench: Bench, precision: str = "auto") -> None:
     """Both stages, beside plain PyTorch."""
-    settings = _prostate_settings(bench) | {"precision": precision}
+    settings: dict[str, Any] = _prostate_settings(bench) | {"precision": precision}
     for stage, bundle, more in (("stage 1", STAGE1, {}), ("stage 2", STAGE2, {"uses_stage1": False})):
         name = f"{stage}, precision {precision}"
         _note(bench, name, bench.run(name, bundle, "training", **settings, **more))
