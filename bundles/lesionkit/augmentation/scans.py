@@ -1,6 +1,6 @@
 """Perturbing the scans themselves, for a model that measures them before it crops them."""
 
-import tempfile
+import shutil
 import weakref
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from lesionkit.augmentation.perturbations import Perturbation
+from lesionkit.imaging.cache_folder import scratch_path
 from lesionkit.imaging.dataset import CropDataset
 from lesionkit.imaging.features.both import BothCropsd
 from lesionkit.imaging.features.crop import CropForFeaturesd
@@ -50,7 +51,6 @@ def with_perturbed_scans(dataset: CropDataset, perturbation: Perturbation) -> Cr
     steps = list(dataset.transform.transforms)
     place, prepared = next((place, step) for place, step in enumerate(steps) if isinstance(step, Prepared))
     steps.insert(place + 1, PerturbScansd(tuple(prepared.keys), perturbation))
-    scratch = tempfile.TemporaryDirectory(dir=dataset.cache.folder)
-    result = dataset.through(Compose(steps), scratch.name)
-    weakref.finalize(result.cache, scratch.cleanup)  # These crops are of use once.
+    result = dataset.through(Compose(steps), scratch_path(dataset.cache.folder))
+    weakref.finalize(result.cache, shutil.rmtree, result.cache.folder, ignore_errors=True)
     return result

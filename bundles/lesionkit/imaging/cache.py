@@ -13,8 +13,8 @@ import torch
 from isal import isal_zlib
 from lesionkit.cohort.case import Case
 from lesionkit.errors import UserError
-from lesionkit.files import digest, replacing
-from lesionkit.imaging.cache_size import mark_used
+from lesionkit.files import digest
+from lesionkit.imaging.cache_folder import entry_path, mark_used, store
 from lesionkit.imaging.facts import Facts
 from lesionkit.imaging.loading import files_of
 from lesionkit.imaging.transform_version import transforms_version
@@ -62,8 +62,7 @@ class CropCache:
 
     def entry(self, case: Case) -> Path:
         files = {key: _file_version(value) for key, value in case.inputs.items() if Path(value).is_absolute()}
-        name = digest([self._version, dict(case.inputs), files])
-        return self.folder / name[:2] / f"{name}.crop"
+        return entry_path(self.folder, digest([self._version, dict(case.inputs), files]), ".crop")
 
     def facts(self, entry: Path) -> Facts | None:
         """The description in an entry, if there is a sound one. Its voxels are checked when they are read."""
@@ -98,10 +97,7 @@ class CropCache:
         facts: Facts = data["lesion"]
         facts |= {"stored_shape": list(image.shape), "checksum": isal_zlib.crc32(voxels), "files": _content(case)}
         header = json.dumps(facts).encode() + b"\n"
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Crops are patient data.
-        with replacing(entry, durable=False) as stream:
-            stream.write(b"%d\n" % isal_zlib.crc32(header) + header)
-            stream.write(voxels)
+        store(entry, b"%d\n" % isal_zlib.crc32(header), header, voxels)
         return facts, image
 
 

@@ -108,10 +108,14 @@ def _placed(data: np.ndarray, path: Path, header: Any, pair: dict[str, Path]) ->
     return Volume(data, affine, str(path), tuple(notes), oriented)
 
 
-def write_nifti(path: Path, data: np.ndarray, affine: np.ndarray) -> None:
-    """Write `data`, with any channels last, as .nii.gz."""
+def nifti_bytes(data: np.ndarray, affine: np.ndarray) -> bytes:
+    """`data`, with any channels last, as .nii.gz."""
     image = nib.Nifti1Image(data, affine)
     image.set_qform(affine, code="aligned")
     image.header.set_xyzt_units("mm")
+    return igzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
+
+
+def write_nifti(path: Path, data: np.ndarray, affine: np.ndarray) -> None:
     with replacing(path, durable=False) as stream:
-        stream.write(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
+        stream.write(nifti_bytes(data, affine))

@@ -27,7 +27,7 @@ from lesionkit.compute.devices import borrowing, device_name
 from lesionkit.errors import UserError, plain_exit
 from lesionkit.files import read_json
 from lesionkit.findings import collecting
-from lesionkit.imaging.cache_size import within_limit
+from lesionkit.imaging.cache_folder import within_limit
 from lesionkit.process import tune_if_ours
 from lesionkit.spec.migration import with_todays_paths
 from lesionkit.workflows.assembly import Assembly

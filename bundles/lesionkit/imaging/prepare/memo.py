@@ -1,6 +1,7 @@
 """The cache of movements and brain masks, which outlives a change of the crop's settings."""
 
 import hashlib
+import io
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -9,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from lesionkit.errors import UserError
-from lesionkit.files import digest, replacing
+from lesionkit.files import digest
 from lesionkit.imaging.cache import code_version
-from lesionkit.imaging.cache_size import mark_used
+from lesionkit.imaging.cache_folder import entry_path, mark_used, store
 from lesionkit.imaging.volume import Volume
 
 
@@ -26,14 +26,12 @@ def remembered(
     """The arrays that `work` makes of `scans`. A damaged entry is made again."""
     if folder is None:
         return work()
-    name = digest([code_version(), settings, *map(_content, scans)])
-    entry = folder / name[:2] / f"{name}.npz"
+    entry = entry_path(folder, digest([code_version(), settings, *map(_content, scans)]), ".npz")
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error), np.load(entry) as stored:
         mark_used(entry)
         return list(stored.values())
-    arrays = work()
-    with suppress(OSError, UserError):  # A server may have no folder to write to.
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with replacing(entry, durable=False) as stream:
-            np.savez_compressed(stream, *arrays)
+    arrays, packed = work(), io.BytesIO()
+    np.savez_compressed(packed, *arrays)
+    with suppress(OSError):  # A server may have no folder to write to.
+        store(entry, packed.getvalue())
     return arrays

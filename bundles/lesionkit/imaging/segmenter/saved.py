@@ -1,5 +1,6 @@
 """The masks that a segmenter drew, on disk. A hidden receipt beside each tells it from a user's file."""
 
+import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -8,9 +9,9 @@ from pathlib import Path
 
 from lesionkit.errors import UserError
 from lesionkit.files import digest, read_json, replacing, sha256, write_json
-from lesionkit.imaging.cache_size import mark_used
+from lesionkit.imaging.cache_folder import mark_used, store
 from lesionkit.imaging.loading import files_of, read_volume
-from lesionkit.imaging.nifti import write_nifti
+from lesionkit.imaging.nifti import nifti_bytes
 from lesionkit.imaging.segmenter.drawing import NOTHING_FOUND, Segmenter
 
 MODEL_MADE, CORRECTED = "model", "model, corrected"
@@ -48,34 +49,32 @@ def require_drawn(mask: Path, inputs: Mapping[str, str], segmenter: Segmenter, c
         raise UserError(f"{mask} is not the segmenter's, and is in its way. Name it as the mask, or move it")
     replaceable = not made or (made == MODEL_MADE and not kept)
     if not (made and receipt) or (replaceable and (receipt.scans, receipt.segmenter) != (scans, segmenter.version)):
-        receipt = _copy(_cached(scans, inputs, segmenter, cache_dir), mask, scans, segmenter.version)
+        content, empty = _drawn(scans, inputs, segmenter, cache_dir)
+        receipt = Receipt(scans, segmenter.version, hashlib.sha256(content).hexdigest(), empty)
+        _save(mask, content, receipt)
     elif any(scans.get(name, before) != before for name, before in receipt.scans.items()):
         raise UserError(f"the scans have changed since {mask} was drawn. Name it as the mask, or move it")
     if receipt.empty and origin(mask) == MODEL_MADE:
         raise UserError(f"{NOTHING_FOUND}. Draw it in {mask}, or give a mask")
 
 
-def _cached(scans: dict[str, str], inputs: Mapping[str, str], segmenter: Segmenter, cache_dir: Path) -> Path:
-    """So that runs with other output folders get the very same mask, which a GPU would not draw twice."""
-    path = cache_dir / "masks" / f"{digest([list(scans.items()), segmenter.version])}.nii.gz"
-    with suppress(UserError):  # It is not there, or is damaged.
-        read_volume(path)
-        mark_used(path)
-        return path
+def _drawn(scans: dict[str, str], inputs: Mapping[str, str], segmenter: Segmenter, cache: Path) -> tuple[bytes, bool]:
+    """The file's content, and whether it is empty. It is cached, as a GPU would not draw the very same mask twice."""
+    entry = cache / "masks" / f"{digest([list(scans.items()), segmenter.version])}.nii.gz"
+    with suppress(UserError, FileNotFoundError):  # It is not there, or is damaged.
+        mark_used(entry)
+        return entry.read_bytes(), not read_volume(entry).data.any()
     drawn = segmenter.draw(inputs)
-    cache_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    write_nifti(path, drawn.data, drawn.affine)
-    return path
+    store(entry, content := nifti_bytes(drawn.data, drawn.affine))
+    return content, not drawn.data.any()
 
 
-def _copy(source: Path, mask: Path, scans: dict[str, str], segmenter: str) -> Receipt:
+def _save(mask: Path, content: bytes, receipt: Receipt) -> None:
     """In this order, a run that is killed leaves no mask that seems to be a user's."""
-    receipt = Receipt(scans, segmenter, sha256(source), not read_volume(source).data.any())
     mask.unlink(missing_ok=True)
     write_json(_receipt_path(mask), asdict(receipt))
     with replacing(mask) as stream:
-        stream.write(source.read_bytes())
-    return receipt
+        stream.write(content)
 
 
 def _receipt_path(mask: Path) -> Path:

@@ -7,8 +7,7 @@ from typing import Any
 
 import torch
 from isal import isal_zlib
-from lesionkit.files import replacing
-from lesionkit.imaging.cache_size import mark_used
+from lesionkit.imaging.cache_folder import entry_path, mark_used, store
 from lesionkit.networks import feature_network, slice_encoder
 from lesionkit.networks.feature_network import FeatureNetwork
 from torch import Tensor
@@ -30,15 +29,14 @@ class Remembering(FeatureNetwork):
 
     def _of_one(self, image: Tensor, fingerprint: str) -> Tensor:
         name = hashlib.sha256(_CODE + fingerprint.encode() + image.half().cpu().numpy().tobytes()).hexdigest()
-        entry = self.folder / name[:2] / f"{name}.features"
+        entry = entry_path(self.folder, name, ".features")
         with suppress(FileNotFoundError):
             content = entry.read_bytes()
             if content[4:] and content[:4] == _checksum(content[4:]):
                 mark_used(entry)
                 return torch.frombuffer(bytearray(content[4:]), dtype=torch.float32)
         features = super().described(image[None])[0].cpu()
-        with replacing(entry, durable=False) as stream:
-            stream.write(_checksum(content := features.numpy().tobytes()) + content)
+        store(entry, _checksum(content := features.numpy().tobytes()), content)
         return features
 
 
