@@ -5,7 +5,7 @@ from lesionkit.imaging.segmenter.saved import CORRECTED, MODEL_MADE, origin
 from lesionkit.shipping.predictor import Predictor
 from scipy import ndimage
 
-from tests.helpers import BRAIN, IDH, STAGE1, STAGE2
+from tests.helpers import BRAIN, IDH, STAGE1, STAGE2, save
 from tests.monai_label.cases import CLASSIFIERS, LIVE, case_folder, same, stacked
 from tests.monai_label.plugin import Plugin
 from tests.outlines import write_slicer_segments
@@ -51,6 +51,28 @@ def test_the_class_and_its_probability_are_shown(plugin, folder, case, by_runner
     assert np.array_equal(plugin.segments[prediction], mask)
     plugin.submit()
     assert plugin.run(f"{bundle}_answer")["probabilities"] == same(probabilities)
+
+
+@pytest.mark.parametrize("same_grid", [False, True])
+def test_a_mask_of_another_sequence_is_shown_and_submitted_in_line(plugin, studies, folder, case, by_runner, same_grid):
+    row, image = case(), folder(IDH, "t2", "t1", "t1c", "mask")
+    flair, mask, steps = nib.load(row["flair"]), mask_of(row), np.array([4, -3, 0])
+    if same_grid:
+        save(studies / image / "flair.nii.gz", np.roll(flair.dataobj, steps, axis=(0, 1, 2)), flair.affine)
+        mask = np.roll(mask, steps, axis=(0, 1, 2))
+    else:
+        affine = flair.affine @ nib.affines.from_matvec(np.eye(3), steps + 0.4)
+        save(studies / image / "flair.nii.gz", np.asanyarray(flair.dataobj), affine)
+    plugin.next_sample(image=image)
+    assert np.array_equal(plugin.segments["lesion"], mask)
+    plugin.run(f"{IDH}_answer")
+    center = nib.affines.apply_affine(plugin.volume.affine, ndimage.center_of_mass(mask))
+    assert plugin.markers[0]["controlPoints"][0]["position"] == pytest.approx(center, abs=0.5)
+    prediction, probabilities = by_runner()
+    plugin.run(f"{IDH}_outline")
+    assert np.array_equal(plugin.segments[prediction], mask)
+    plugin.submit()
+    assert plugin.run(f"{IDH}_answer")["probabilities"] == pytest.approx(probabilities, abs=0.05)
 
 
 def test_a_new_case_is_drawn_submitted_and_classified(plugin, server, studies, folder, case, by_runner):

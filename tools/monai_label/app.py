@@ -16,13 +16,14 @@ from monailabel.interfaces.tasks.infer_v2 import InferTask
 from monailabel.tasks.activelearning.first import First
 from monailabel.tasks.activelearning.random import Random
 
-from tools.monai_label.datastore import VIEWED, CaseDatastore
+from tools.monai_label.datastore import CaseDatastore
 from tools.monai_label.inference import Classify, MapCodes
 from tools.monai_label.served_bundle import ServedBundle
 from tools.monai_label.sessions import ConfinedSessions
 from tools.monai_label.slicer import DrawMask, MarkAnswer, OutlineAnswer, ShowMask
 from tools.monai_label.strategies import EveryCase
 from tools.monai_label.training import Train
+from tools.monai_label.view import VIEWED
 
 
 class LabelApp(MONAILabelApp):

@@ -20,10 +20,8 @@ from tools.monai_label.file_names import candidates
 from tools.monai_label.places import Places, plain, require_own_voxels
 from tools.monai_label.segments import SUBMITTED_SEGMENTS, lesion_segments, require_lesion_alone, submitted_value
 from tools.monai_label.served_bundle import ServedBundle
+from tools.monai_label.view import viewed_among
 from tools.monai_label.written import WrittenFiles
-
-VIEWED = ("flair", "t2")
-"""What lesions are drawn on. A viewer takes one file, and gets the first of these that a case has."""
 
 
 class CaseDatastore(LocalDatastore):
@@ -147,7 +145,7 @@ class CaseDatastore(LocalDatastore):
         if not (path := Path(super().get_image_uri(image_id))).is_dir():
             return path
         scans = self._scans_in(self.image_path(image_id))
-        return next((scans[name] for name in VIEWED if name in scans), min(scans.values(), default=[path]))[0]
+        return scans[viewed_among(scans)][0] if scans else path
 
     def _scans_in(self, folder: Path) -> dict[str, list[Path]]:
         found = max((candidates(folder.iterdir(), names, folder.name) for names in self.sequences), key=len)

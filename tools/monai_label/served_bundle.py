@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lesionkit.bundle_folders import shipped_bundle
+from lesionkit.bundle_folders import STAGE1, STAGE2, shipped_bundle
 from lesionkit.errors import UserError, choice
 from lesionkit.files import read_json
 from lesionkit.models import TrainedModel, holds_model
@@ -23,6 +23,8 @@ class ServedBundle:
         self.folder = folder
         own = read_json(folder / "configs" / TRAIN)
         self.name: str = own["bundle_name"]
+        self.registers = self.name not in (STAGE1, STAGE2)
+        """Whether its models put a case's sequences in line."""
         self.runs_dir = runs_dir / self.name
         self.device_setting = {"device": device} if device else {}
         # A finished run never changes, so each is loaded once.

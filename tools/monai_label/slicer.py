@@ -15,17 +15,17 @@ from lesionkit.files import write_json
 from lesionkit.imaging.lesion import locate_lesion
 from lesionkit.imaging.loading import LoadImagesd, as_volume
 from lesionkit.imaging.masks import bounded, lesion_voxels
-from lesionkit.imaging.overlay import onto_scan
 from lesionkit.imaging.segmenter.drawing import NOTHING_FOUND, Segmenter
-from lesionkit.imaging.volume import Grid, Volume
+from lesionkit.imaging.volume import Volume
 from lesionkit.spec.declaration import Declaration
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
 from tools.monai_label.cases import BoundCase, bind_case
-from tools.monai_label.datastore import VIEWED, CaseDatastore
+from tools.monai_label.datastore import CaseDatastore
 from tools.monai_label.inference import Predict, answer_file, label_file
 from tools.monai_label.segments import LESION, lesion_segments
 from tools.monai_label.served_bundle import ServedBundle
+from tools.monai_label.view import View, view_of
 
 _SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
@@ -45,10 +45,11 @@ class MarkAnswer(Predict):
         scores, message = answer["probabilities"], answer["message"]
         text = f"{answer['prediction']}, probability {scores[answer['prediction']]:.2f}"
         details = ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
+        view = view_of(data := _loaded(case), case.scans, self.bundle.registers)
         point = {
             "label": text + " (see its description)" * bool(message),
             "description": ". ".join(filter(None, [details, message, f"{self.bundle.name}, model {answer['model']}"])),
-            "position": locate_lesion(_loaded(case)).center.tolist(),
+            "position": view.point(locate_lesion(data).center).tolist(),
             "locked": True,
         }
         marker = {"type": "Fiducial", "coordinateSystem": "RAS", "controlPoints": [point]}
@@ -71,7 +72,8 @@ class OutlineAnswer(Predict):
         data = _loaded(case)
         if (mask := locate_lesion(data).mask) is None:
             raise UserError(f"This lesion is a point, so it has no outline. Run {self.bundle.name}_answer.")
-        path, segments = _in_segment(answer["prediction"], mask, _viewed(case, data), self.datastore.served)
+        view = view_of(data, case.scans, self.bundle.registers)
+        path, segments = _in_segment(answer["prediction"], mask, view, self.datastore.served)
         return path, answer | segments
 
 
@@ -83,16 +85,18 @@ class _Mask(InferTask):
     def is_valid(self) -> bool:
         return True
 
-    def bound(self, request: Mapping[str, Any], further: Sequence[str] = ()) -> BoundCase:
-        """By the sequences of the first bundle that takes any of the case's."""
-        problems = []
+    def bound(self, request: Mapping[str, Any], further: Sequence[str] = ()) -> tuple[BoundCase, ServedBundle]:
+        """By the sequences of the bundle that takes most of the case's."""
+        found, problems = [], []
         for bundle in self.datastore.served:
             takes = Declaration(bundle.sequences(), optional_sequences=bundle.sequences())
             try:
-                return bind_case(request, takes, self.datastore, further, needs_lesion=False)
+                found.append((bind_case(request, takes, self.datastore, further, needs_lesion=False), bundle))
             except UserError as error:
                 problems.append(error)
-        raise problems[0]
+        if not found:
+            raise problems[0]
+        return max(found, key=lambda one: len(one[0].scans))
 
 
 class ShowMask(_Mask):
@@ -102,13 +106,14 @@ class ShowMask(_Mask):
         super().__init__("Shows the mask that the classifiers would use", datastore)
 
     def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-        data = _loaded(case := self.bound(request))
-        grid = _viewed(case, data)
-        if data.get("mask") is None:
-            nothing = label_file(np.zeros(grid.shape, np.uint8), grid)
+        case, bundle = self.bound(request)
+        has_mask = (data := _loaded(case)).get("mask") is not None
+        view = view_of(data, case.scans, has_mask and bundle.registers)
+        if not has_mask:
+            nothing = label_file(np.zeros(view.grid.shape, np.uint8), view.grid)
             return nothing, {"message": "there is no mask", "label_names": {"background": 0}}
-        mask = lesion_voxels(as_volume(data["mask"], "mask"), data.get("mask_value"), grid)
-        return _in_segment(LESION, mask, grid, self.datastore.served)
+        mask = lesion_voxels(as_volume(data["mask"], "mask"), data.get("mask_value"), view.grid)
+        return _in_segment(LESION, mask, view, self.datastore.served)
 
 
 class DrawMask(_Mask):
@@ -119,26 +124,20 @@ class DrawMask(_Mask):
         self.segmenter = segmenter
 
     def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-        case = self.bound(request, self.segmenter.sequences)
+        case, _ = self.bound(request, self.segmenter.sequences)
         data = LoadImagesd(list(case.scans))(case.images)
         if not (mask := self.segmenter.draw(data)).data.any():
             raise UserError(NOTHING_FOUND)
         if isinstance(image := request["scans"], str) and self.datastore.holds(image):
             self.datastore.drawn[image] = replace(box := bounded(mask), data=box.data > 0)
-        return _in_segment(LESION, mask, _viewed(case, data), self.datastore.served)
+        return _in_segment(LESION, mask, view_of(data, case.scans, registered=False), self.datastore.served)
 
 
 def _loaded(case: BoundCase) -> dict[str, Any]:
     return LoadImagesd(list(case.scans))(case.images | case.lesion)
 
 
-def _viewed(case: BoundCase, data: Mapping[str, Any]) -> Grid:
-    name = next(name for name in (*VIEWED, *case.scans) if name in case.scans)
-    return as_volume(data[name], name).grid
-
-
-def _in_segment(name: str, mask: Volume, scan: Grid, served: Sequence[ServedBundle]) -> tuple[str, dict[str, Any]]:
+def _in_segment(name: str, mask: Volume, view: View, served: Sequence[ServedBundle]) -> tuple[str, dict[str, Any]]:
     """The lesion's other segments are named too, and so emptied: an earlier answer must not stay on show."""
     segments = lesion_segments(served)
-    inside = onto_scan((mask.data > 0).astype(np.float32), mask.grid, scan, order=0)
-    return label_file(inside.astype(np.uint8) * np.uint8(segments[name]), scan), {"label_names": segments}
+    return label_file(view.inside(mask) * np.uint8(segments[name]), view.grid), {"label_names": segments}
