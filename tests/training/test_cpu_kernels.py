@@ -1,5 +1,6 @@
 """The rerouted products, against torch's own."""
 
+import math
 from contextlib import nullcontext
 from unittest.mock import Mock
 
@@ -28,6 +29,20 @@ def test_tiled_attention_has_the_plain_values_and_gradients(dtype, spread, toler
     expected = with_gradients(functional.scaled_dot_product_attention, inputs)
     found = with_gradients(cpu_kernels.TiledAttention.apply, inputs)
     torch.testing.assert_close(found, expected, atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize("score", [-120, -85, -55, 55, 85, 120])
+def test_a_small_gradient_survives_scores_of_any_size(score):
+    """The scores, in powers of 2, are all near `score`."""
+    torch.manual_seed(0)
+    side = (abs(score) * math.log(2) / math.sqrt(8)) ** 0.5
+    inputs = [mean + 0.02 * torch.randn(1, 1, 300, 8) for mean in (side, math.copysign(side, score), 0)]
+    outer = 1e-14 * torch.randn(1, 1, 300, 8)
+    found = torch.autograd.functional.vjp(cpu_kernels.TiledAttention.apply, tuple(inputs), outer)[1]
+    exact = tuple(one.double() for one in inputs)
+    expected = torch.autograd.functional.vjp(functional.scaled_dot_product_attention, exact, outer.double())[1]
+    for one, other in zip(found, expected, strict=True):
+        assert (one - other).norm() < 0.01 * other.norm()
 
 
 def test_a_block_gives_the_same_when_its_products_are_rerouted(monkeypatch):

@@ -4,7 +4,7 @@ oneDNN, which torch has for convolutions, uses it. No network changes: two funct
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -17,7 +17,8 @@ from torch.nn import Parameter, functional
 from torch.overrides import TorchFunctionMode
 
 _LEAST_PRODUCTS = 2**23  # Multiplications. Under this, oneDNN's set-up costs more than it saves.
-_MODEST_SCORE, _LOG2_E = 90, math.log2(math.e)
+_MODEST_SCORE = 60  # 2 to this power, or its inverse, leaves a gradient well within float32.
+_LOG2_E = math.log2(math.e)
 _LEAST_TOKENS = 1024
 _TILE_ROWS = 256  # For each thread, so that a tile of scores stays in its cache.
 
@@ -55,46 +56,50 @@ class Linear(Function):
         )
 
 
-def _unscaled_weights(queries: Tensor, keys: Tensor, modest: bool) -> tuple[Tensor, Tensor]:
-    """The softmax's numerators and denominators. `modest` scores cannot overflow, which spares it two passes."""
-    scores = _product(queries, keys)
-    weights = (scores if modest else scores.sub_(scores.amax(dim=1, keepdim=True))).exp2_()
-    return weights, weights.sum(dim=1, keepdim=True)
+def _by_head(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    return zip(*(one.flatten(0, 1) for one in tensors), strict=True)
+
+
+def _by_tile(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    return zip(*(one.split(_TILE_ROWS * torch.get_num_threads()) for one in tensors), strict=True)
 
 
 class TiledAttention(Function):
-    """Of (batch, heads, tokens, size) each, a few queries at a time. The backward pass works the weights out again."""
+    """Of (batch, heads, tokens, size) each, a few tokens at a time. The backward pass works the weights out again."""
 
     @staticmethod
     def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         # Scores are powers of 2, which torch works out several times faster than those of e.
         query, key, value = (one.contiguous() for one in (query * (_LOG2_E * query.shape[-1] ** -0.5), key, value))
-        ctx.save_for_backward(query, key, value)
-        ctx.modest = bool(query.norm(dim=3).max() * key.norm(dim=3).max() < _MODEST_SCORE)
-        result, rows = torch.empty_like(query), _TILE_ROWS * torch.get_num_threads()
-        for queries, keys, values, own in zip(*(one.flatten(0, 1) for one in (query, key, value, result)), strict=True):
-            for tile, target in zip(queries.split(rows), own.split(rows), strict=True):
-                weights, sums = _unscaled_weights(tile, keys, ctx.modest)
-                torch.div(_product(weights, values.T), sums, out=target)
+        may_overflow = query.norm(dim=3).max() * key.norm(dim=3).max() >= _MODEST_SCORE
+        result, (peak, total) = torch.empty_like(query), query.new_zeros((2, *query.shape[:3], 1))
+        for keys, values, *of_queries in _by_head(key, value, query, result, peak, total):
+            for queries, results, peaks, totals in _by_tile(*of_queries):
+                scores = _product(queries, keys)
+                if may_overflow:
+                    scores -= torch.amax(scores, dim=1, keepdim=True, out=peaks)
+                torch.sum(weights := scores.exp2_(), dim=1, keepdim=True, out=totals)
+                torch.div(_product(weights, values.T), totals, out=results)
+        ctx.save_for_backward(query, key, value, result, -peak[..., 0], total)
         return result
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor, ...]:
-        (query, key, value), rows = ctx.saved_tensors, _TILE_ROWS * torch.get_num_threads()
-        of_query = torch.empty_like(query)
-        of_key, of_value = torch.zeros((2, *key.mT.shape))  # Transposed, which is how the products come.
-        heads = (one.flatten(0, 1) for one in (query, key, value, outer[0].contiguous(), of_query, of_key, of_value))
-        for queries, keys, values, gradients, of_queries, of_keys, of_values in zip(*heads, strict=True):
-            tiles = (one.split(rows) for one in (queries, gradients, of_queries))
-            for tile, gradient, of_tile in zip(*tiles, strict=True):
-                weights, sums = _unscaled_weights(tile, keys, ctx.modest)
-                weights /= sums
-                scores = torch.ops.aten._softmax_backward_data(_product(gradient, values), weights, 1, weights.dtype)
-                of_tile.copy_(_product(scores, keys.T))
-                of_keys += _product(tile.T, scores.T)
-                of_values += _product(gradient.T, weights.T)
-        return of_query * query.shape[-1] ** -0.5, (of_key.mT / _LOG2_E).to(key.dtype), of_value.mT.to(value.dtype)
+        """With keys as rows, what the softmax subtracts for each query is a product's bias, and costs no pass."""
+        query, key, value, result, shift, total = ctx.saved_tensors
+        gradient = (outer[0] / total).contiguous()  # Which spares dividing the weights.
+        offset = -(gradient.float() * result).sum(dim=3).to(query.dtype)
+        of_query, of_key, of_value = torch.zeros(query.mT.shape), torch.empty_like(key), torch.empty_like(value)
+        heads = _by_head(query, gradient, shift, offset, of_query, key, value, of_key, of_value)
+        for queries, gradients, shifts, offsets, of_queries, *by_key in heads:
+            for keys, values, of_keys, of_values in _by_tile(*by_key):
+                weights = _product(keys, queries, shifts).exp2_()
+                of_scores = _product(values, gradients, offsets).mul_(weights)
+                of_queries += _product(keys.T, of_scores.T)
+                of_keys.copy_(_product(of_scores, queries.T))
+                of_values.copy_(_product(weights, gradients.T))
+        return (of_query.mT * query.shape[-1] ** -0.5).to(query.dtype), of_key / _LOG2_E, of_value
 
 
 class _Rerouted(TorchFunctionMode):
