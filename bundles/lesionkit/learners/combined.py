@@ -20,7 +20,7 @@ from lesionkit.spec.record import ModelRecord
 from scipy import stats
 
 _SHARES = (0.5, 1.0)
-_LEVEL = 0.025
+SIGNIFICANCE_LEVEL = 0.025
 
 
 def share_of_network(features: np.ndarray, network: np.ndarray, truth: np.ndarray, patients: Sequence[str]) -> float:
@@ -34,7 +34,11 @@ def share_of_network(features: np.ndarray, network: np.ndarray, truth: np.ndarra
         squared = np.square((1 - share) * features + share * network - truth).sum(axis=1)
         return pd.Series(squared).groupby(np.asarray(patients)).mean().to_numpy()
 
-    proven = [one for one in _SHARES if stats.ttest_rel(errors(one), errors(0), alternative="less").pvalue < _LEVEL]
+    proven = [
+        one
+        for one in _SHARES
+        if stats.ttest_rel(errors(one), errors(0), alternative="less").pvalue < SIGNIFICANCE_LEVEL
+    ]
     return min(proven, key=lambda share: errors(share).mean(), default=0.0)
 
 

@@ -15,10 +15,10 @@ from lesionkit.networks.feature_input import SHAPE, SIDE, SLICES, feature_image
 from monai.data import MetaTensor
 from torch import Tensor
 
-_WIDTH = 1.2  # Of the lesion's.
-_LEAST_WIDTH_MM = 48.0
+VIEW_WIDTH = 1.2  # Of the lesion's.
+LEAST_VIEW_MM = 48.0
 _SLICE_GAP = 0.25  # Of the lesion's height.
-_WHITE = 2.5  # Times the tissue's median. A high percentile would follow the scalp's fat, or the lesion itself.
+WHITE = 2.5  # Times the tissue's median. A high percentile would follow the scalp's fat, or the lesion itself.
 
 
 class CropForFeaturesd(CropLesiond):
@@ -48,7 +48,7 @@ class CropForFeaturesd(CropLesiond):
     def place(self, volumes: Mapping[str, Volume], lesion: Lesion, extent: float) -> Placement:
         notes = out_of_range(extent, self.min_extent_mm) if lesion.mask else []
         box = Box.of(volumes, self._as_trained(lesion))
-        pixel, up = max(_WIDTH * box.sides[:2].max(), _LEAST_WIDTH_MM) / SIDE, box.scan.axes[:, 2]
+        pixel, up = max(VIEW_WIDTH * box.sides[:2].max(), LEAST_VIEW_MM) / SIDE, box.scan.axes[:, 2]
         center = box.on_a_slice(box.center + up * ((lesion.center - box.center) @ up))
         spacing = (pixel, pixel, box.whole_slices(_SLICE_GAP * box.sides[2]))
         grid = Grid.around(center, box.scan.axes, spacing, (SIDE, SIDE, SLICES))
@@ -68,4 +68,4 @@ def _grey(brightness: np.ndarray) -> np.ndarray:
     if not lit.size:
         return np.zeros_like(brightness)
     tissue = lit[lit > DARK * np.percentile(lit, 90)]
-    return np.minimum(np.nan_to_num(brightness) / (_WHITE * np.median(tissue)), 1)
+    return np.minimum(np.nan_to_num(brightness) / (WHITE * np.median(tissue)), 1)

@@ -9,7 +9,7 @@ from lesionkit.imaging.volume import Grid
 from scipy import ndimage
 
 _MARGIN_MM = 4.0
-_SURROUNDINGS_MM = (2.0, 12.0)
+SURROUNDINGS_MM = (2.0, 12.0)
 _FINEST_MM = 1.0
 _MOST_PIXELS, _USUAL_SLICES = 80, 18
 _TIE_MM = 1e-3  # Many positions lie at exactly the same distance, and rounding must not part them.
@@ -33,7 +33,7 @@ class Regions:
 
 
 def find_regions(box: Box, lesion: Lesion) -> Regions:
-    near, far = _SURROUNDINGS_MM
+    near, far = SURROUNDINGS_MM
     sides = box.sides + 2 * far
     pixel = max(_FINEST_MM, sides[:2].max() / _MOST_PIXELS)
     spacing = np.array([pixel, pixel, box.whole_slices(max(_FINEST_MM, sides[2] / _USUAL_SLICES))])

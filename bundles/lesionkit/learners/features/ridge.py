@@ -9,7 +9,7 @@ from lesionkit.files import digest
 from scipy import optimize, special
 
 _LOGIT_VARIANCE = 3.0  # What is expected of a group's logit before any data. Its features share it equally.
-_INNER_FOLDS = 5
+INNER_FOLDS = 5
 _SHARED_GAIN_SD, _GROUP_GAIN_SD = 0.5, 0.3  # Of the gains' logarithms. A few patients move them little.
 
 
@@ -104,7 +104,7 @@ def _inner_folds(labels: np.ndarray, patients: Sequence[str], seed: int) -> np.n
     for patient, label in zip(patients, labels, strict=True):
         rarest[patient] = min(rarest.get(patient, (counts[label], label)), (counts[label], label))
     order = sorted(rarest, key=lambda patient: (rarest[patient], digest(["inner", seed, patient])))
-    folds = {patient: turn % _INNER_FOLDS for turn, patient in enumerate(order)}
+    folds = {patient: turn % INNER_FOLDS for turn, patient in enumerate(order)}
     return np.array([folds[patient] for patient in patients])
 
 

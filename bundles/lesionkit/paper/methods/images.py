@@ -8,7 +8,8 @@ from lesionkit.errors import in_words
 from lesionkit.imaging.brain_crop import CropBrainLesiond
 from lesionkit.imaging.crop import CropLesiond
 from lesionkit.imaging.features.both import BothCropsd
-from lesionkit.imaging.features.crop import CropForFeaturesd
+from lesionkit.imaging.features.crop import LEAST_VIEW_MM, VIEW_WIDTH, WHITE, CropForFeaturesd
+from lesionkit.imaging.features.sampling import POINT_RADIUS_MM
 from lesionkit.imaging.finishing import ZScored
 from lesionkit.imaging.prepare.step import SKULL_REMOVED, Prepared
 from lesionkit.imaging.prostate_crop import CropProstateLesiond
@@ -69,11 +70,12 @@ def _step(step: Any) -> str:
             f"on the lesion in the slice plane of {plain(step.keys[0])}. {_scaling(step, _percentiles(step))}"
         )
     if type(step) is CropForFeaturesd:
-        ball = "" if step.from_masks else "each lesion was taken as a ball of 6 mm radius round its centre, and "
+        ball = f"each lesion was taken as a ball of {POINT_RADIUS_MM:g} mm radius round its centre, and "
         return (
-            f"For the features, {ball}{SLICES} axial slices through the lesion were resampled to {SIDE} × {SIDE} "
-            "pixels, over 1.2 times its width and at least 48 mm. "
-            + _scaling(step, "with 1 at 2.5 times the median of its tissue in those slices")
+            f"For the features, {'' if step.from_masks else ball}{SLICES} axial slices through the lesion were "
+            f"resampled to {SIDE} × {SIDE} pixels, over {VIEW_WIDTH:g} times its width and at least "
+            f"{LEAST_VIEW_MM:g} mm. "
+            + _scaling(step, f"with 1 at {WHITE:g} times the median of its tissue in those slices")
         )
     if type(step) is ZScored:
         return "The crop as a whole was then standardised to a mean of 0 and an SD of 1."

@@ -3,6 +3,8 @@
 from collections import Counter
 
 from lesionkit.errors import in_words
+from lesionkit.imaging.features.regions import SURROUNDINGS_MM
+from lesionkit.learners.combined import SIGNIFICANCE_LEVEL
 from lesionkit.paper.methods.data import members
 from lesionkit.paper.prose import author, counted, paragraph, plain, span
 from lesionkit.paper.study import ScoredStudy
@@ -57,7 +59,7 @@ def model(study: ScoredStudy) -> list[str]:
 def _features(study: ScoredStudy, spec: Spec) -> str:
     groups = [
         f"{spec['measurements']} measurements of the lesion's shape, and of its intensities and edges relative to the "
-        "tissue 2 to 12 mm outside it"
+        f"tissue {span(SURROUNDINGS_MM, 'g')} mm outside it"
     ]
     if encoder := spec["encoder"]:
         name = str(study.content.settings.get("encoder"))
@@ -135,8 +137,8 @@ def _auto(study: ScoredStudy) -> str:
     return paragraph(
         "The linear model and a network were both candidates. In each fold, they were compared on the network's "
         "validation patients, to whom neither had been fitted. The network got half or all of the weight only if that "
-        "lowered those patients' Brier score (one-sided paired t test, P < .025). The linear model was then fitted "
-        "again, to all patients outside the test fold.",
+        f"lowered those patients' Brier score (one-sided paired t test, P < {SIGNIFICANCE_LEVEL:g}). The linear model "
+        "was then fitted again, to all patients outside the test fold.",
         (
             "The network got no weight in any fold, so the results are those of the linear model."
             if shares and not any(shares.values())

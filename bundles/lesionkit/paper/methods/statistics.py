@@ -3,6 +3,7 @@
 import platform
 from importlib.metadata import version
 
+from lesionkit.augmentation.perturbations import NOISE_PERCENTS
 from lesionkit.errors import in_words
 from lesionkit.evaluation.intervals import RESAMPLES
 from lesionkit.evaluation.summary import PATIENTS_TO_JUDGE
@@ -128,7 +129,8 @@ def _robustness(study: ScoredStudy) -> str:
         return ""
     return (
         "Robustness was tested by predicting the test lesions again under Gaussian, Poisson and salt-and-pepper noise "
-        "(1% to 30%), blur and simulated motion. The AUC was averaged over the levels of each."
+        f"({min(NOISE_PERCENTS)}% to {max(NOISE_PERCENTS)}%), blur and simulated motion. The AUC was averaged over "
+        "the levels of each."
     )
 
 

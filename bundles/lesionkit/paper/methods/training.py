@@ -11,6 +11,7 @@ from lesionkit.compute.loader import HIDDEN_SHARE
 from lesionkit.errors import in_words
 from lesionkit.files import read_json
 from lesionkit.learners.calibration import PATIENTS_FOR_TEMPERATURE
+from lesionkit.learners.features.ridge import INNER_FOLDS
 from lesionkit.paper.methods.data import members
 from lesionkit.paper.prose import author, counted, names, paragraph, plain, span
 from lesionkit.paper.study import ScoredStudy
@@ -19,7 +20,8 @@ from lesionkit.spec.record import Making
 _FEATURES = (
     "Features were standardised on the training set. Each group got a ridge-penalised logistic regression in which "
     "the classes weighed equally, with a fixed penalty, so no hyperparameter was tuned. The groups' logits were "
-    "added, with weights and an intercept that a 5-fold cross-validation within the training patients calibrated."
+    f"added, with weights and an intercept that a {INNER_FOLDS}-fold cross-validation within the training patients "
+    "calibrated."
 )
 _DESCRIBED = {"network_def", "preprocessing", "learner", "augmentation", "objective", "pretraining", "initial_weights"}
 _PRECISIONS = {"float32": "single precision", "fp32": "single precision"}
