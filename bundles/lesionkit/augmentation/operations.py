@@ -6,6 +6,7 @@ None of them copies from the host or waits for the device, so they can run insid
 from collections.abc import Sequence
 
 import torch
+from lesionkit.compute.cpu_kernels import onednn_is_faster, product
 from torch import Tensor
 from torch.nn import functional
 
@@ -43,9 +44,13 @@ def _offsets(side: int, like: Tensor) -> Tensor:
     return torch.arange(side, device=like.device) - (side - 1) / 2
 
 
+def _is_worth_a_loop(images: Tensor) -> bool:
+    return images.is_cpu and min(images.shape[2:]) >= 32
+
+
 def warp(images: Tensor, matrices: Tensor) -> Tensor:
     """Give the voxel at offset p from the centre the value found at `matrix @ p`, linearly interpolated."""
-    if images.device.type == "cpu" and min(images.shape[2:]) >= 32:  # Under that, a loop over crops costs more.
+    if _is_worth_a_loop(images):
         return _warp_by_planes(images, matrices)
     return _warp_whole(images, matrices)
 
@@ -116,10 +121,24 @@ def blur(images: Tensor, sigmas: Tensor, radius: int | None = None) -> Tensor:
     along_x, along_y, along_z = (
         gaussian_matrices(sigmas[:, axis], side, radius).to(images.dtype) for axis, side in enumerate(images.shape[2:])
     )
+    if _is_worth_a_loop(images) and onednn_is_faster() and not images.requires_grad:
+        return _blur_by_channels(images, along_z, along_y, along_x)
     result = images.reshape(batch, -1, depth) @ along_z.mT
     result = along_y[:, None] @ result.view(batch, -1, height, depth)
     result = along_x[:, None] @ result.view(batch, channels, width, -1)
     return result.view(images.shape)
+
+
+@torch.no_grad()
+def _blur_by_channels(images: Tensor, *last_axis_first: Tensor) -> Tensor:
+    """Each product brings the axis that it blurred to the front, so three leave them as they were."""
+    result = images.new_empty(images.shape)
+    for crop, blurred, *matrices in zip(images, result, *last_axis_first, strict=True):
+        for channel, target in zip(crop, blurred, strict=True):
+            for matrix in matrices:
+                channel = product(matrix, channel.reshape(-1, len(matrix)).contiguous())
+            target.copy_(channel.view(target.shape))
+    return result
 
 
 def gamma(images: Tensor, exponents: Tensor) -> Tensor:

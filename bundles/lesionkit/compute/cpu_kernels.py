@@ -24,18 +24,18 @@ _TILE_ROWS = 256  # For each thread, so that a tile of scores stays in its cache
 
 
 @cache
-def _gains() -> bool:
+def onednn_is_faster() -> bool:
     found: dict = getattr(torch.cpu, "get_capabilities", dict)()  # Older versions of torch do not say.
     return torch.backends.mkldnn.is_available() and "AMD" in found.get("cpu_name", "") and found["avx512_f"]
 
 
 def fast_kernels(device: torch.device) -> AbstractContextManager:
-    return _Rerouted() if device.type == "cpu" and _gains() and not torch.jit.is_tracing() else nullcontext()
+    return _Rerouted() if device.type == "cpu" and onednn_is_faster() and not torch.jit.is_tracing() else nullcontext()
 
 
-def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`functional.linear`. oneDNN's has no gradient, which a second derivative needs. bf16 goes to oneDNN anyway."""
-    if rows.dtype != torch.float32 or torch.is_grad_enabled() or not _gains():
+    if rows.dtype != torch.float32 or torch.is_grad_enabled() or not onednn_is_faster():
         return functional.linear(rows, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(rows.contiguous(), weight, bias, "none", [], "")
 
@@ -44,14 +44,14 @@ class Linear(Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(rows, weight)
-        return _product(rows, weight, bias)
+        return product(rows, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
         (rows, weight), (gradient,), needed = ctx.saved_tensors, outer, ctx.needs_input_grad
         return (
-            _product(gradient, weight.T) if needed[0] else None,
-            _product(gradient.T, rows.contiguous().T) if needed[1] else None,
+            product(gradient, weight.T) if needed[0] else None,
+            product(gradient.T, rows.contiguous().T) if needed[1] else None,
             gradient.sum(dim=0) if needed[2] else None,
         )
 
@@ -75,11 +75,11 @@ class TiledAttention(Function):
         result, (peak, total) = torch.empty_like(query), query.new_zeros((2, *query.shape[:3], 1))
         for keys, values, *of_queries in _by_head(key, value, query, result, peak, total):
             for queries, results, peaks, totals in _by_tile(*of_queries):
-                scores = _product(queries, keys)
+                scores = product(queries, keys)
                 if may_overflow:
                     scores -= torch.amax(scores, dim=1, keepdim=True, out=peaks)
                 torch.sum(weights := scores.exp2_(), dim=1, keepdim=True, out=totals)
-                torch.div(_product(weights, values.T), totals, out=results)
+                torch.div(product(weights, values.T), totals, out=results)
         ctx.save_for_backward(query, key, value, result, -peak[..., 0], total)
         return result
 
@@ -94,11 +94,11 @@ class TiledAttention(Function):
         heads = _by_head(query, gradient, shift, offset, of_query, key, value, of_key, of_value)
         for queries, gradients, shifts, offsets, of_queries, *by_key in heads:
             for keys, values, of_keys, of_values in _by_tile(*by_key):
-                weights = _product(keys, queries, shifts).exp2_()
-                of_scores = _product(values, gradients, offsets).mul_(weights)
-                of_queries += _product(keys.T, of_scores.T)
-                of_keys.copy_(_product(of_scores, queries.T))
-                of_values.copy_(_product(weights, gradients.T))
+                weights = product(keys, queries, shifts).exp2_()
+                of_scores = product(values, gradients, offsets).mul_(weights)
+                of_queries += product(keys.T, of_scores.T)
+                of_keys.copy_(product(of_scores, queries.T))
+                of_values.copy_(product(weights, gradients.T))
         return (of_query.mT * query.shape[-1] ** -0.5).to(query.dtype), of_key / _LOG2_E, of_value
 
 
