@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from lesionkit.compute import cpu_kernels
+from lesionkit.compute import cpu_kernels, winograd
 from lesionkit.networks.transformer import Block
 from monai.data import MetaTensor
 from torch.nn import functional
@@ -57,6 +57,34 @@ def test_a_block_gives_the_same_when_its_products_are_rerouted(monkeypatch):
         found = with_gradients(lambda tokens, *_: block(tokens), inputs)
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
     assert (linear.call_count, attention.call_count) == (4, 1)
+
+
+@pytest.mark.parametrize(("batch", "slices"), [(1, 4), (3, 12)])
+def test_winograds_convolution_has_the_plain_values_and_gradients(batch, slices):
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape).double().requires_grad_() for shape in ((batch, 2, slices, 5, 7), (3, 2, 3, 3, 3))]
+    expected = with_gradients(lambda *both: functional.conv3d(*both, padding=1), inputs)
+    torch.testing.assert_close(with_gradients(winograd.convolved, inputs), expected)
+
+
+@pytest.mark.parametrize(
+    ("slices", "options", "training", "rerouted"),
+    [
+        (12, {}, True, True),
+        (12, {}, False, False),
+        (13, {}, True, False),
+        *((12, one, True, False) for one in ({"bias": True}, {"stride": 2}, {"padding_mode": "reflect"})),
+    ],
+)
+def test_only_a_usual_convolution_in_training_is_rerouted(monkeypatch, slices, options, training, rerouted):
+    torch.manual_seed(0)
+    monkeypatch.setattr(winograd, "convolved", convolved := Mock(wraps=winograd.convolved))
+    layer = torch.nn.Conv3d(128, 128, 3, **{"padding": 1, "bias": False} | options)
+    volume = torch.randn(1, slices, 16, 16, 128).movedim(-1, 1)
+    with torch.set_grad_enabled(training), cpu_kernels.fast_kernels(volume.device):
+        found = layer(volume)
+    assert convolved.called == rerouted
+    torch.testing.assert_close(found, layer(volume), atol=1e-4, rtol=0)
 
 
 def gradient_penalty(block, tokens):

@@ -1,6 +1,7 @@
-"""Faster matrix products on AMD's processors, where torch's default library leaves AVX-512 unused.
+"""Faster kernels on a CPU. No network changes: three functions are rerouted while one runs.
 
-oneDNN, which torch has for convolutions, uses it. No network changes: two functions are rerouted while one runs.
+On AMD's processors, torch's default library for matrix products leaves AVX-512 unused. oneDNN, which torch has for
+convolutions, uses it.
 """
 
 import math
@@ -10,6 +11,7 @@ from functools import cache
 from typing import Any
 
 import torch
+from lesionkit.compute import winograd
 from torch import Tensor
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
@@ -20,6 +22,7 @@ _LEAST_PRODUCTS = 2**23  # Multiplications. Under this, oneDNN's set-up costs mo
 _MODEST_SCORE = 60  # 2 to this power, or its inverse, leaves a gradient well within float32.
 _LOG2_E = math.log2(math.e)
 _LEAST_TOKENS = 1024
+_LEAST_CHANNELS, _LEAST_VOXELS, _MOST_SLICES = 128, 3072, 32  # Otherwise Winograd's transforms cost what they save.
 _TILE_ROWS = 256  # For each thread, so that a tile of scores stays in its cache.
 
 
@@ -30,7 +33,8 @@ def onednn_is_faster() -> bool:
 
 
 def fast_kernels(device: torch.device) -> AbstractContextManager:
-    return _Rerouted() if device.type == "cpu" and onednn_is_faster() and not torch.jit.is_tracing() else nullcontext()
+    gains = device.type == "cpu" and (onednn_is_faster() or torch.is_grad_enabled())
+    return _Rerouted(onednn_is_faster()) if gains and not torch.jit.is_tracing() else nullcontext()
 
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -103,21 +107,41 @@ class TiledAttention(Function):
 
 
 class _Rerouted(TorchFunctionMode):
+    def __init__(self, products: bool = True) -> None:
+        super().__init__()
+        self.products = products
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is functional.linear and not kwargs and _is_large(*args) and _is_plain(args):
+        if func is functional.conv3d and not kwargs and _is_wide(*args) and _is_plain(args[:2]):
+            return winograd.convolved(*args[:2])
+        if kwargs or not self.products:
+            return func(*args, **(kwargs or {}))
+        if func is functional.linear and _is_large(*args) and _is_plain(args):
             rows, weight, bias = args[0], args[1], (*args, None)[2]
             # Reshaped out here, as a view that a Function made cannot be changed in place.
             return Linear.apply(rows.flatten(0, -2), weight, bias).unflatten(0, rows.shape[:-1])
-        if func is functional.scaled_dot_product_attention and not kwargs and _is_long(*args) and _is_plain(args):
+        if func is functional.scaled_dot_product_attention and _is_long(*args) and _is_plain(args):
             return TiledAttention.apply(*args[:3])
-        return func(*args, **(kwargs or {}))
+        return func(*args)
+
+
+def _is_exact(tensor: Tensor) -> bool:
+    return tensor.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def _is_wide(volume: Tensor, weight: Tensor, bias: Tensor | None = None, *options: Any) -> bool:
+    """Only in training: in a prediction, other rounding could swap two codes that are nearly tied."""
+    usual = bias is None and options == ((1, 1, 1), (1, 1, 1), (1, 1, 1), 1) and weight.shape[2:] == (3, 3, 3)
+    if not (usual and torch.is_grad_enabled() and volume.is_contiguous(memory_format=torch.channels_last_3d)):
+        return False
+    large = min(weight.shape[:2]) >= _LEAST_CHANNELS and volume.numel() >= _LEAST_VOXELS * volume.shape[1]
+    return large and _is_exact(volume) and volume.shape[2] in range(winograd.TILE, _MOST_SLICES + 1, winograd.TILE)
 
 
 def _is_large(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
-    exact = rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     matrices = rows.ndim > 1 and weight.ndim == 2 and weight.is_contiguous()
     whole_bias = bias is None or (bias.shape == weight.shape[:1] and bias.is_contiguous())
-    return exact and matrices and whole_bias and rows.numel() * len(weight) >= _LEAST_PRODUCTS
+    return _is_exact(rows) and matrices and whole_bias and rows.numel() * len(weight) >= _LEAST_PRODUCTS
 
 
 def _is_long(query: Tensor, key: Tensor, value: Tensor, *options: Any) -> bool:
