@@ -54,17 +54,19 @@ def test_every_interval_covers_the_truth(cohort, patients):
     assert min(covered.values()) >= 0.9, covered
 
 
-@pytest.mark.parametrize("patients", [30, 100])
-def test_the_interval_of_a_difference_covers_the_truth(patients):
+@pytest.mark.parametrize("patients", [10, 30, 100])
+@pytest.mark.parametrize(("signals", "least"), [((1.2, 0.6), 0.88), ((2.4, 1.6), 0.82)])
+def test_the_interval_of_a_difference_covers_the_truth(patients, signals, least):
+    """DeLong's interval is too narrow for nearly perfect models, and there is none if both make no mistake."""
     rng, covered = np.random.default_rng(0), []
-    expected = stats.norm.cdf(1.2) - stats.norm.cdf(0.6)  # The AUC of this simulation is Φ(signal).
-    for _ in range(100):
+    expected = np.subtract(*stats.norm.cdf(signals))  # The AUC of this simulation is Φ(signal).
+    for _ in range(300):
         labels = np.arange(patients) % 2
         noise = rng.normal(size=(2, patients, 2)) / np.sqrt(2)
-        values = noise + np.multiply.outer([1.2, 0.6], np.eye(2)[labels])
-        (low, high), _ = paired_test(labels, *values, np.arange(patients))
-        covered.append(low <= expected <= high)
-    assert np.mean(covered) >= 0.9
+        values = noise + np.multiply.outer(signals, np.eye(2)[labels])
+        if interval := paired_test(labels, *values, np.arange(patients))[0]:
+            covered.append(interval[0] <= expected <= interval[1])
+    assert len(covered) > 100 and np.mean(covered) >= least
 
 
 @pytest.mark.parametrize(("right", "cases"), [(3, 3), (0, 4), (7, 10), (40, 50)])
