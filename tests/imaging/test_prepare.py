@@ -170,3 +170,15 @@ def test_a_real_brain_is_left_alone_until_it_is_moved(tmp_path):
     matrices = {key: movement(np.array(clean["center"]), mm, 10, rng) for key, mm in moves}
     facts = cropped(case | {key: moved_file(case[key], tmp_path / f"{key}.nii", m) for key, m in matrices.items()})[1]
     assert max(error_mm(facts, key, matrix) for key, matrix in matrices.items()) < 1
+
+
+def test_one_stripping_mask_does_not_hide_a_shift(tmp_path):
+    row = table(edited(sample_data("brain", "idh.csv"), tmp_path / "real.csv")).iloc[0]
+    images = {name: nib.load(row[name]) for name in BRAIN}
+    shifts = {"flair": (0, 0, 0), "t2": (2, -2, 8), "t1": (-12, 9, -4), "t1c": (-6, -5, -3)}
+    scans = {name: np.roll(image.dataobj, shifts[name], axis=(0, 1, 2)) for name, image in images.items()}
+    brain, affine = np.all([scan > 0 for scan in scans.values()], axis=0), images["flair"].affine
+    case = {name: save(tmp_path / f"{name}.nii", scan * brain, affine) for name, scan in scans.items()}
+    facts = cropped(case | {"mask": row["mask"]})[1]
+    for name in BRAIN[1:]:
+        assert error_mm(facts, name, nib.affines.from_matvec(np.eye(3), affine[:3, :3] @ shifts[name])) < 1.5

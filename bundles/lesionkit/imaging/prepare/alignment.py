@@ -1,5 +1,6 @@
 """Whether a sequence is in line with the reference at the lesion, and the movement that puts it there."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,10 @@ UNRELATED, DOUBTFUL, _SURE = 0.08, 0.2, 0.3
 _VOXEL_MM, _TESTING_SIDE, _JUDGING_SIDE, _OFFSET_SIDE = 3.0, 28, 32, 22
 _PLAINLY_IN_LINE = ((0.12, 0.5), (DOUBTFUL, 0.7), (0.4, 1.4))
 """The least agreement, each with the largest motion in mm that a first step may ask for."""
+_LEAST_INSIDE, _SMALL_STEP_MM = 0.12, 2.2
+"""Inside one outline, a patient's own sequences agreed by 0.14 or more, and asked for steps of up to 2 mm."""
 _WORTH_MOVING = ((1.5, 0.8), (4.0, 0.92))
 """The least motion in mm, each with the largest ratio of the agreement before it to that after."""
-_WORTH_MOVING_AGAIN = ((4.0, 0.75),)
-"""The same for scans with one outline, which a program has put in line before."""
 
 
 class Alignment(NamedTuple):
@@ -33,8 +34,8 @@ def template_at(reference: Volume, center: np.ndarray) -> Template:
 
 def _is_worth(movement: np.ndarray, center: np.ndarray, before: EdgeMatch, after: float) -> bool:
     """Sequences in line still differ by a millimetre or two, as their slices and distortions do."""
-    motion, rules = motion_mm(movement, center), _WORTH_MOVING_AGAIN if before.one_outline else _WORTH_MOVING
-    return any(motion >= least and before.agreement < ratio * after for least, ratio in rules)
+    motion = motion_mm(movement, center)
+    return any(motion >= least and before.agreement < ratio * after for least, ratio in _WORTH_MOVING)
 
 
 def is_in_line(template: Template, scan: Volume) -> bool:
@@ -43,27 +44,42 @@ def is_in_line(template: Template, scan: Volume) -> bool:
     motion = motion_mm(before.correction, center)
     if any(before.agreement >= least and motion < most for least, most in _PLAINLY_IN_LINE):
         return True
+    if before.one_outline:
+        nearly = before.agreement >= _LEAST_INSIDE and motion < _SMALL_STEP_MM
+        return nearly and shift_mm(template.shift_within_outline(before), center) < 1.1 * _VOXEL_MM
     if before.agreement < DOUBTFUL:
         return False
-    movement, after = settled(template, scan, before.correction, within=0.2)
+    movement, after = settled(template, scan, before.correction, within=0.2, one_outline=False)
     return after >= _SURE and not _is_worth(movement, center, before, after)
 
 
 def aligned(reference: Volume, scan: Volume, center: np.ndarray, always: bool = False) -> Alignment:
-    """If the best match is in doubt, it also starts from where the scan lies, as symmetry can mislead the search."""
+    """While the best match is in doubt, it tries another start, as symmetry can mislead a search."""
     template = Template.around(reference, center, _VOXEL_MM, _JUDGING_SIDE)
     before = template.compare(scan)
 
     def starting_at(start: np.ndarray) -> Alignment:
-        movement = refined(reference, scan, start, center)
-        return Alignment(movement, template.compare(moved(scan, movement)).agreement)
+        movement = refined(reference, scan, start, center, before.one_outline)
+        return Alignment(movement, template.compare(moved(scan, movement), before.one_outline).agreement)
 
-    best = starting_at(best_match(reference, scan))
-    if best.agreement < max(_SURE, before.agreement):
-        best = max(best, starting_at(STILL), key=lambda one: one.agreement)
+    def starts() -> Iterator[np.ndarray]:
+        if before.one_outline:
+            yield template.shift_within_outline(before)
+        yield best_match(reference, scan)
+        yield STILL
+
+    best = Alignment(STILL, -1.0)
+    for found in map(starting_at, starts()):
+        best = max(best, found, key=lambda one: one.agreement)
+        if best.agreement >= max(_SURE, before.agreement):
+            break
     wanted = always and best.agreement > 0.95 * before.agreement
     needed = wanted or _is_worth(best.movement, center, before, best.agreement)
-    return best if needed and best.agreement >= UNRELATED else Alignment(STILL, before.agreement)
+    if not needed or best.agreement < (_LEAST_INSIDE if before.one_outline else UNRELATED):
+        best = Alignment(STILL, before.agreement)
+    if before.one_outline:  # Whether to doubt a scan is judged by all its edges.
+        return best._replace(agreement=template.compare(moved(scan, best.movement), one_outline=False).agreement)
+    return best
 
 
 def offset_mm(reference: Volume, scan: Volume, center: np.ndarray) -> float | None:

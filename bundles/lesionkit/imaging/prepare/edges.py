@@ -8,10 +8,11 @@ import numpy as np
 from lesionkit.imaging.prepare.coarse import sampled
 from lesionkit.imaging.prepare.rigid import STILL, rigid
 from lesionkit.imaging.volume import Grid, Volume
-from scipy import ndimage
+from nibabel.affines import from_matvec
+from scipy import fft, ndimage
 
-_FEWEST_VOXELS = 300
-_RIM_WEIGHT = 0.6  # Sequences that were stripped with one mask share its outline, however their brains lie.
+_FEWEST_VOXELS, _FEWEST_INSIDE = 300, 3000
+_RIM_WEIGHT = 0.6  # A stripped scan's outline is partly its program's.
 
 
 def _differences(values: np.ndarray) -> np.ndarray:
@@ -40,6 +41,17 @@ def edge_directions(values: np.ndarray) -> np.ndarray:
     return directions * known
 
 
+def spectrum(directions: np.ndarray) -> np.ndarray:
+    return fft.rfftn(directions, axes=(1, 2, 3))
+
+
+def best_shift(ours: np.ndarray, theirs: np.ndarray, grid: Grid) -> tuple[float, np.ndarray]:
+    """From two spectra: how well the best of all shifts by whole voxels matches, and that movement of `theirs`."""
+    products, half = fft.irfftn((ours * theirs.conj()).sum(axis=0), grid.shape), np.array(grid.shape) // 2
+    peak = (np.unravel_index(products.argmax(), grid.shape) + half) % grid.shape - half
+    return products.max(), from_matvec(np.eye(3), grid.affine[:3, :3] @ peak)
+
+
 class _Edges(NamedTuple):
     directions: np.ndarray
     rim: np.ndarray
@@ -58,8 +70,9 @@ class EdgeMatch(NamedTuple):
     """The correlation of the edges' directions: 0 for unrelated scans, and 0.3 to 0.7 for two sequences in line."""
     correction: np.ndarray
     """The movement that would improve it most, by one Gauss-Newton step. It holds for up to a voxel or two."""
-    one_outline: bool = False
-    """Whether both have the same empty background, as after a program has registered and stripped them."""
+    one_outline: bool
+    """Whether both have the same empty background, and were compared well inside it."""
+    edges: _Edges
 
 
 @dataclass(frozen=True)
@@ -85,21 +98,35 @@ class Template:
         about = [y * along[2] - z * along[1], z * along[0] - x * along[2], x * along[1] - y * along[0]]
         return np.concatenate([along, about]).reshape(6, 5, -1)
 
-    def compare(self, scan: Volume) -> EdgeMatch:
+    def shift_within_outline(self, match: EdgeMatch) -> np.ndarray:
+        """The best of all shifts of the scan that was compared."""
+        both = self._edges, match.edges
+        ours, theirs = (spectrum(one.directions * ~one.near_rim.reshape(self.grid.shape)) for one in both)
+        return best_shift(ours, theirs, self.grid)[1]
+
+    def compare(self, scan: Volume, one_outline: bool | None = None) -> EdgeMatch:
+        """Scans that were stripped with one mask share its outline however their brains lie, so it does not count.
+
+        That cannot be seen once `scan` has been moved, so a caller that knows passes `one_outline` on.
+        """
         one, other = self._edges, _Edges.of(scan, self.grid)
         ours, theirs = one.directions.reshape(5, -1), other.directions.reshape(5, -1)
         # Where only one scan ends, as a slab does, that edge is no part of the anatomy.
         shared = (ours[4] != 0) & (theirs[4] != 0) & ~(one.rim & ~other.near_rim) & ~(other.rim & ~one.near_rim)
+        inside = shared & ~(one.near_rim | other.near_rim)
+        if one_outline is None:
+            alike = np.count_nonzero(one.rim ^ other.rim) < 0.01 * np.count_nonzero(one.rim)
+            one_outline = bool(alike and np.count_nonzero(inside) >= _FEWEST_INSIDE)
+        shared = inside if one_outline else shared
         weights = shared * np.where(one.rim | other.rim, np.float32(_RIM_WEIGHT), np.float32(1))
         ours, theirs = (ours * weights).ravel(), (theirs * weights).ravel()
         product = float(ours @ theirs)
         if shared.sum() < _FEWEST_VOXELS or product <= 0:
-            return EdgeMatch(0.0, STILL)
+            return EdgeMatch(0.0, STILL, one_outline, other)
         sensitivity = (self._sensitivity * weights).reshape(6, -1)
         residual = theirs * (ours @ ours / product) - ours
         step = np.linalg.lstsq((sensitivity @ sensitivity.T).astype(float), sensitivity @ residual, rcond=1e-7)[0]
         axes = self.grid.affine[:3, :3]
         turn = axes @ step[3:] / np.cbrt(np.linalg.det(axes))
         agreement = product / float(np.sqrt((ours @ ours) * (theirs @ theirs)))
-        one_outline = np.count_nonzero(one.rim ^ other.rim) < 0.01 * np.count_nonzero(one.rim)
-        return EdgeMatch(agreement, rigid(self.grid.center, turn, axes @ step[:3]), bool(one_outline))
+        return EdgeMatch(agreement, rigid(self.grid.center, turn, axes @ step[:3]), one_outline, other)

@@ -5,11 +5,10 @@ from itertools import product
 
 import numpy as np
 from lesionkit.imaging.prepare.coarse import averaged, sampled
-from lesionkit.imaging.prepare.edges import Template, edge_directions
+from lesionkit.imaging.prepare.edges import Template, best_shift, edge_directions, spectrum
 from lesionkit.imaging.prepare.rigid import STILL, motion_mm, moved, rigid
 from lesionkit.imaging.volume import Grid, Volume
 from nibabel.affines import apply_affine
-from scipy import fft
 
 _SIDE = 32
 _TURN = np.radians(14)
@@ -38,19 +37,13 @@ def best_match(reference: Volume, scan: Volume) -> np.ndarray:
     voxel = max(1.3 * max(np.ptp(points, axis=0).max() for points in tissues) / _SIDE, 2.0)
     grid = Grid.around(ours, reference.axes, [voxel] * 3, [_SIDE] * 3)
     scan = averaged(scan, voxel)
-
-    def spectrum(volume: Volume) -> np.ndarray:
-        return fft.rfftn(edge_directions(sampled(volume, grid)), axes=(1, 2, 3))
-
-    wanted = spectrum(reference)
+    wanted = spectrum(edge_directions(sampled(reference, grid)))
 
     @cache
     def tried(turns: tuple[int, ...]) -> tuple[float, np.ndarray]:
         start = rigid(theirs, _TURN * np.array(turns), ours - theirs)
-        products = fft.irfftn((wanted * spectrum(moved(scan, start)).conj()).sum(axis=0), grid.shape)
-        peak = (np.array(np.unravel_index(products.argmax(), grid.shape)) + _SIDE // 2) % _SIDE - _SIDE // 2
-        shift = rigid(ours, np.zeros(3), grid.affine[:3, :3] @ peak)
-        return products.max(), shift @ start
+        match, shift = best_shift(wanted, spectrum(edge_directions(sampled(moved(scan, start), grid))), grid)
+        return match, shift @ start
 
     best: tuple[int, ...] = (0, 0, 0)
     last = None
@@ -60,13 +53,15 @@ def best_match(reference: Volume, scan: Volume) -> np.ndarray:
     return tried(best)[1]
 
 
-def settled(template: Template, scan: Volume, movement: np.ndarray, within: float) -> tuple[np.ndarray, float]:
+def settled(
+    template: Template, scan: Volume, movement: np.ndarray, within: float, one_outline: bool | None = None
+) -> tuple[np.ndarray, float]:
     """`movement` after steps that end `within` that share of a voxel, and the agreement before the last."""
     voxel = float(np.linalg.norm(template.grid.affine[:3, 0]))
     coarse = averaged(moved(scan, movement).window(template.grid, margin=_MARGIN), voxel)
     total = STILL
     for _ in range(_MOST_STEPS):
-        agreement, correction, _ = template.compare(moved(coarse, total))
+        agreement, correction, one_outline, _ = template.compare(moved(coarse, total), one_outline)
         if (size := motion_mm(correction, template.grid.center) / voxel) > _WILD_STEP:
             break
         total = correction @ total
@@ -75,7 +70,7 @@ def settled(template: Template, scan: Volume, movement: np.ndarray, within: floa
     return total @ movement, agreement
 
 
-def refined(reference: Volume, scan: Volume, movement: np.ndarray, center: np.ndarray) -> np.ndarray:
-    for voxel, side in _LEVELS:
-        movement = settled(Template.around(reference, center, voxel, side), scan, movement, within=0.02)[0]
+def refined(reference: Volume, scan: Volume, movement: np.ndarray, center: np.ndarray, one_outline: bool) -> np.ndarray:
+    for voxel, side in _LEVELS[1:] if one_outline else _LEVELS:  # Without the outline, the coarsest shows too little.
+        movement = settled(Template.around(reference, center, voxel, side), scan, movement, 0.02, one_outline)[0]
     return movement
