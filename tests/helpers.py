@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -76,6 +77,11 @@ def finished(arguments, **options):
     result = subprocess.run(list(map(str, arguments)), capture_output=True, text=True, timeout=900, **options)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
     return result
+
+
+def own_copy(pack, folder):
+    """Other workers may be loading a shared pack, which writes Python's caches into it."""
+    return shutil.copytree(pack, folder / pack.name, ignore=shutil.ignore_patterns("__pycache__"))
 
 
 def table(path):

@@ -15,7 +15,7 @@ from pydicom import dcmread
 
 from tests.dicom import write_series
 from tests.heads import movement, with_skull
-from tests.helpers import IDH, ROOT, STAGE2, TUMOR_TYPE, edited, run, sample_data, save, table
+from tests.helpers import IDH, ROOT, STAGE2, TUMOR_TYPE, edited, own_copy, run, sample_data, save, table
 from tests.monai_label.models import packed_bundle, packed_by_0_1_1, with_own_question
 from tests.outlines import write_seg
 
@@ -117,7 +117,7 @@ def test_dicom_with_its_seg_gets_a_report_in_its_own_study(packed, phantoms, tmp
         image = dcmread(file)
         image.SpecificCharacterSet, image.PatientName = "ISO_IR 192", "Łukasz^山田"
         image.save_as(file)
-    bundle = shutil.copytree(packed(STAGE2), tmp_path / "bundle")
+    bundle = own_copy(packed(STAGE2), tmp_path)
     (bundle / "models/model.ts").write_text("An export that the app must not prefer to the weights")
     (bundle / "lesionkit/__init__.py").write_text("raise ImportError('The copy of another release')")
 

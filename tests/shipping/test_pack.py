@@ -25,6 +25,7 @@ from tests.helpers import (
     edited,
     finished,
     metrics,
+    own_copy,
     probabilities,
     run,
     sample_data,
@@ -113,15 +114,15 @@ def test_the_model_card_and_configs_are_those_of_the_run(packed, trained):
     assert json.loads((folder / "configs/train.json").read_text())["channels"] == [8, 16, 32]
 
 
-def test_a_packed_bundle_passes_the_zoos_checks_with_its_own_library(packed, capfd):
+def test_a_packed_bundle_passes_the_zoos_checks_with_its_own_library(packed, tmp_path, capfd):
     with pytest.raises(SystemExit) as stopped:
-        verify_bundle(packed(STAGE2), sample_data("meta_schema_20240725.json"))
+        verify_bundle(own_copy(packed(STAGE2), tmp_path), sample_data("meta_schema_20240725.json"))
     assert (stopped.value.code, capfd.readouterr().out.count("ok       ")) == (0, 7)
 
 
 @pytest.mark.parametrize("name", [IDH, STAGE1])
-def test_the_other_networks_pass_them_too(packed, monkeypatch, capsys, name):
-    folder = packed(name).resolve()
+def test_the_other_networks_pass_them_too(packed, tmp_path, monkeypatch, capsys, name):
+    folder = own_copy(packed(name), tmp_path).resolve()
     monkeypatch.setattr("lesionkit.__file__", str(folder / "lesionkit/__init__.py"))  # So it starts no new process.
     verify_bundle(folder, sample_data("meta_schema_20240725.json"))
     assert capsys.readouterr().out.count("ok       ") == 7

@@ -22,6 +22,7 @@ from tests.helpers import (
     assert_same_weights,
     edited,
     metrics,
+    own_copy,
     probabilities,
     record,
     refusal,
@@ -76,9 +77,9 @@ def test_every_case_is_scored_by_its_groups_and_the_pack_describes_the_model(own
     assert [(name, one["num_channels"]) for name, one in inputs.items()] == [("image", 2), ("covariates", 2)]
 
 
-def test_its_pack_passes_verify(own_study):
+def test_its_pack_passes_verify(own_study, tmp_path):
     with pytest.raises(SystemExit) as stopped:
-        verify_bundle(own_study / IDH, sample_data("meta_schema_20240725.json"))
+        verify_bundle(own_copy(own_study / IDH, tmp_path), sample_data("meta_schema_20240725.json"))
     assert stopped.value.code == 0
 
 
