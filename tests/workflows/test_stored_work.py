@@ -1,13 +1,13 @@
 """Damage, kills and second runs in `model_dir`."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -94,7 +94,7 @@ def test_a_card_never_has_another_models_scores(tmp_path, monkeypatch, event):
     if event == "scores copied in":
         (run(IDH, "training", tmp_path, **OTHER) / "models/training_metrics.json").write_bytes(old)
     else:
-        monkeypatch.setattr(training_workflow, "write_study", lambda *_: os.kill(os.getpid(), signal.SIGINT))
+        monkeypatch.setattr(training_workflow, "write_study", Mock(side_effect=KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             run(IDH, "training", tmp_path, **OTHER)
     packed = pack_bundle(IDH, tmp_path / "pack", tmp_path / "models")
