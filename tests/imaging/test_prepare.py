@@ -13,6 +13,7 @@ from lesionkit.imaging.loading import LoadImagesd, read_volume
 from lesionkit.imaging.prepare import alignment, stripping
 from lesionkit.imaging.prepare.skull import is_stripped
 from lesionkit.imaging.prepare.step import Prepared
+from lesionkit.imaging.volume import Volume
 from scipy import ndimage
 
 from tests.heads import movement, with_skull
@@ -65,6 +66,19 @@ def test_the_sequence_that_moved_is_put_back_under_the_mask(case, tmp_path, key,
     assert error_mm(facts, key, matrix) < 0.5
     assert facts["shift_mm"] == pytest.approx(mm, abs=0.5)
     assert facts["means"] == pytest.approx(clean["means"], abs=0.05)
+
+
+@pytest.mark.parametrize("always", [False, True])
+def test_a_faint_pattern_does_not_pull_a_lesion_out_of_line(always):
+    offsets = 2.0 * (np.indices((50, 56, 46)) - 24)
+    distance, scans = np.linalg.norm(offsets, axis=0), []
+    for phase, contrast in ((0, 1), (7, -0.5)):
+        pattern = np.sin((offsets + phase) / 6).prod(axis=0)
+        values = (distance < 44) * (1 + 0.1 * pattern + contrast * (distance < 14))
+        scans.append(Volume(values.astype(np.float32), np.diag([2.0, 2, 2, 1])))
+    center = np.full(3, 48.0)
+    assert alignment.is_in_line(alignment.template_at(scans[0], center), scans[1])
+    np.testing.assert_array_equal(alignment.aligned(*scans, center, always).movement, np.eye(4))
 
 
 def test_a_slab_is_no_misalignment_and_noise_cannot_be_registered(case, tmp_path):

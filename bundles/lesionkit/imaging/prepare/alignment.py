@@ -17,6 +17,8 @@ _PLAINLY_IN_LINE = ((0.12, 0.5), (DOUBTFUL, 0.7), (0.4, 1.4))
 """The least agreement, each with the largest motion in mm that a first step may ask for."""
 _LEAST_INSIDE, _SMALL_STEP_MM = 0.12, 2.2
 """Inside one outline, a patient's own sequences agreed by 0.14 or more, and asked for steps of up to 2 mm."""
+_SURE_BY_STRONGEST = 0.6
+"""Real sequences that were 5 mm or more apart reached 0.5."""
 _WORTH_MOVING = ((1.5, 0.8), (4.0, 0.92))
 """The least motion in mm, each with the largest ratio of the agreement before it to that after."""
 
@@ -34,8 +36,8 @@ def template_at(reference: Volume, center: np.ndarray) -> Template:
 
 def _is_worth(movement: np.ndarray, center: np.ndarray, before: EdgeMatch, after: float) -> bool:
     """Sequences in line still differ by a millimetre or two, as their slices and distortions do."""
-    motion = motion_mm(movement, center)
-    return any(motion >= least and before.agreement < ratio * after for least, ratio in _WORTH_MOVING)
+    motion, rules = motion_mm(movement, center), _WORTH_MOVING[-1:] if before.one_outline else _WORTH_MOVING
+    return any(motion >= least and before.agreement < ratio * after for least, ratio in rules)
 
 
 def is_in_line(template: Template, scan: Volume) -> bool:
@@ -46,7 +48,9 @@ def is_in_line(template: Template, scan: Volume) -> bool:
         return True
     if before.one_outline:
         nearly = before.agreement >= _LEAST_INSIDE and motion < _SMALL_STEP_MM
-        return nearly and shift_mm(template.shift_within_outline(before), center) < 1.1 * _VOXEL_MM
+        if nearly and shift_mm(template.shift_within_outline(before), center) < 1.1 * _VOXEL_MM:
+            return True
+        return template.strongest_within_outline(before).item() >= _SURE_BY_STRONGEST
     if before.agreement < DOUBTFUL:
         return False
     movement, after = settled(template, scan, before.correction, within=0.2, one_outline=False)
@@ -75,11 +79,16 @@ def aligned(reference: Volume, scan: Volume, center: np.ndarray, always: bool = 
             break
     wanted = always and best.agreement > 0.95 * before.agreement
     needed = wanted or _is_worth(best.movement, center, before, best.agreement)
-    if not needed or best.agreement < (_LEAST_INSIDE if before.one_outline else UNRELATED):
-        best = Alignment(STILL, before.agreement)
-    if before.one_outline:  # Whether to doubt a scan is judged by all its edges.
-        return best._replace(agreement=template.compare(moved(scan, best.movement), one_outline=False).agreement)
-    return best
+    if before.one_outline:
+        return _confirmed(template, scan, best.movement if needed and best.agreement >= _LEAST_INSIDE else STILL)
+    return best if needed and best.agreement >= UNRELATED else Alignment(STILL, before.agreement)
+
+
+def _confirmed(template: Template, scan: Volume, movement: np.ndarray) -> Alignment:
+    """Inside one outline, a faint pattern can mislead, so the strongest edges have a veto. All edges then judge."""
+    before, after = (template.compare(moved(scan, one), one_outline=False) for one in (STILL, movement))
+    unmoved, strongest = template.strongest_within_outline(before, after)
+    return Alignment(movement, after.agreement) if strongest >= 0.8 * unmoved else Alignment(STILL, before.agreement)
 
 
 def offset_mm(reference: Volume, scan: Volume, center: np.ndarray) -> float | None:

@@ -53,6 +53,7 @@ def best_shift(ours: np.ndarray, theirs: np.ndarray, grid: Grid) -> tuple[float,
 
 
 class _Edges(NamedTuple):
+    values: np.ndarray
     directions: np.ndarray
     rim: np.ndarray
     """Beside an empty background."""
@@ -62,7 +63,7 @@ class _Edges(NamedTuple):
     def of(cls, scan: Volume, grid: Grid) -> "_Edges":
         values = sampled(scan, grid)
         rim = ndimage.binary_dilation(values == np.fmin.reduce(values, axis=None), iterations=2)
-        return cls(edge_directions(values), rim.ravel(), ndimage.binary_dilation(rim).ravel())
+        return cls(values, edge_directions(values), rim.ravel(), ndimage.binary_dilation(rim).ravel())
 
 
 class EdgeMatch(NamedTuple):
@@ -103,6 +104,14 @@ class Template:
         both = self._edges, match.edges
         ours, theirs = (spectrum(one.directions * ~one.near_rim.reshape(self.grid.shape)) for one in both)
         return best_shift(ours, theirs, self.grid)[1]
+
+    def strongest_within_outline(self, *matches: EdgeMatch) -> np.ndarray:
+        """For each, an agreement from 0 to 1 in which a few strong edges, such as a lesion's, outweigh faint ones."""
+        scans = [self._edges, *(match.edges for match in matches)]
+        inside = ~np.any([one.near_rim for one in scans], axis=0)
+        slopes = np.nan_to_num([_differences(one.values).reshape(3, -1)[:, inside] for one in scans]).astype(float)
+        sizes = np.linalg.norm(np.square(slopes).sum(axis=1), axis=1)
+        return np.square((slopes[0] * slopes[1:]).sum(axis=1)).sum(axis=1) / np.maximum(sizes[0] * sizes[1:], 1e-300)
 
     def compare(self, scan: Volume, one_outline: bool | None = None) -> EdgeMatch:
         """Scans that were stripped with one mask share its outline however their brains lie, so it does not count.
