@@ -55,7 +55,7 @@ def test_every_interval_covers_the_truth(cohort, patients):
 
 
 @pytest.mark.parametrize("patients", [10, 30, 100])
-@pytest.mark.parametrize(("signals", "least"), [((1.2, 0.6), 0.88), ((2.4, 1.6), 0.82)])
+@pytest.mark.parametrize(("signals", "least"), [((1.2, 0.6), 0.9), ((2.4, 1.6), 0.82)])
 def test_the_interval_of_a_difference_covers_the_truth(patients, signals, least):
     """DeLong's interval is too narrow for nearly perfect models, and there is none if both make no mistake."""
     rng, covered = np.random.default_rng(0), []
